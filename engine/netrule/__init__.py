@@ -1,0 +1,1 @@
+"""A declarative rule engine over a relational model of neural networks."""

@@ -1,0 +1,1 @@
+"""What a graph is, in memory. Every other part builds on this one."""

@@ -1,0 +1,69 @@
+"""Tensors: their types, and values that are read only on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Dim: TypeAlias = int | str | None
+"""A size, a symbol such as the batch `N`, or unknown."""
+
+
+class TensorType(NamedTuple):
+    """An element type and a shape. Either is None when unknown.
+
+    `dtype` is a NumPy name, `string`, or `quint8` or `qint32` for a quantized tensor.
+    """
+
+    dtype: str | None = None
+    shape: tuple[Dim, ...] | None = None
+
+    def __str__(self) -> str:
+        dims = ("?" if dim is None else str(dim) for dim in self.shape or ())
+        return f"{self.dtype or '?'}[{'...' if self.shape is None else ', '.join(dims)}]"
+
+
+UNKNOWN = TensorType()
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """Integers that stand for `(data - zero_point) * scale`."""
+
+    data: Array
+    scale: float
+    zero_point: int
+
+
+def type_of(value: object) -> TensorType:
+    """Return the type of a run-time value; one that is no tensor has an unknown type."""
+    if isinstance(value, Quantized):
+        return TensorType(f"q{value.data.dtype.name}", value.data.shape)
+    if isinstance(value, np.ndarray):
+        return TensorType("string" if value.dtype.kind in "OSU" else value.dtype.name, value.shape)
+    return UNKNOWN
+
+
+class Tensor(NamedTuple):
+    """A value that exists before the net runs.
+
+    `load` reads it anew on each call, and the result may be a read-only or strided view. It is
+    None when only running the init net gives the value, as for a random fill or `Load`.
+    """
+
+    type: TensorType
+    load: Callable[[], Array | Quantized] | None
+    fill: str = ""
+    """The type of the op that stores it. Empty for a tensor that a rule computed."""
+    record: int = -1
+    """The position of that op in the init net."""
+
+    @classmethod
+    def holding(cls, value: Array | Quantized) -> Tensor:
+        """Return a tensor whose value is already in memory."""
+        return cls(type_of(value), lambda: value)
