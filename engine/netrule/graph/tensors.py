@@ -67,3 +67,8 @@ class Tensor(NamedTuple):
     def holding(cls, value: Array | Quantized) -> Tensor:
         """Return a tensor whose value is already in memory."""
         return cls(type_of(value), lambda: value)
+
+
+def constant_fill_value(value: float | None, dtype: str | None) -> Array:
+    """Return the 0-d value that a ConstantFill with these arguments repeats."""
+    return np.array(value or 0).astype(dtype or ("int64" if isinstance(value, int) else "float32"))

@@ -1,0 +1,184 @@
+"""One NetDef file, split into op records without reading its weights."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from netrule.errors import NetruleError, error
+from netrule.formats import strangers, wire
+from netrule.formats.caffe2 import messages, op_columns, text
+from netrule.formats.caffe2.messages import ARG_FIELD, OP_FIELD
+from netrule.formats.source import Source, Span
+
+MAX_FILE_BYTES = 2**31 - 1
+"""Protobuf's own limit."""
+
+VALUES = wire.field(1, b"values")
+"""How the argument that holds a fill's values starts."""
+
+# A long `values` argument is swapped for a stub that says where in the file it is.
+_LOCATION = struct.Struct("<QQ")
+_STUB = VALUES + wire.header(2**29 - 1, _LOCATION.size)
+_HEAD_BYTES = 4096
+_OP_KEY, _ARG_KEY = wire.key(OP_FIELD), wire.key(ARG_FIELD)
+
+
+@dataclass(frozen=True, eq=False)
+class NetFile:
+    source: Source
+    """The net in binary form."""
+    header: Any
+    """A NetDef with every field but the ops."""
+    records: list[bytes]
+    """Each op, with stubs for long values."""
+    long_records: dict[int, Span]
+    origin: Source
+    """The file as given, which may be text."""
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    @property
+    def is_text(self) -> bool:
+        return self.origin is not self.source
+
+    @property
+    def whole(self) -> Span:
+        return Span(self.source, 0, self.source.size)
+
+    @cached_property
+    def columns(self) -> op_columns.OpColumns:
+        return op_columns.decode(self.records)
+
+    @cached_property
+    def written_names(self) -> set[str]:
+        return {self.columns.names[name] for name in self.columns.outputs.items.tolist()}
+
+    @cached_property
+    def free_names(self) -> set[str]:
+        """The names that are read before any op writes them."""
+        columns = self.columns
+        first_write = np.full(len(columns.names), len(self.records))
+        np.minimum.at(first_write, columns.outputs.items, columns.outputs.owners)
+        free = columns.inputs.items[columns.inputs.owners <= first_write[columns.inputs.items]]
+        return {columns.names[name] for name in free.tolist()}
+
+    def record(self, position: int) -> bytes:
+        """Return an op exactly as the file has it."""
+        span = self.long_records.get(position)
+        return span.read() if span else self.records[position]
+
+    def argument(self, encoded: bytes) -> bytes:
+        """Return an argument of one of `records`, read from the file if it is a stub."""
+        if len(encoded) == len(_STUB) + _LOCATION.size and encoded.startswith(_STUB):
+            offset, length = _LOCATION.unpack_from(encoded, len(_STUB))
+            return self.source.read(min(offset, self.source.size), length)
+        return encoded
+
+
+def read_net(origin: Source) -> NetFile:
+    """Return the NetDef in `origin`, be it binary or text, or say what else it seems to be."""
+    head = origin.read(0, _HEAD_BYTES)
+    is_text = bool(head) and text.looks_like_text(head)
+    limit = text.MAX_TEXT_BYTES if is_text else MAX_FILE_BYTES
+    try:
+        if origin.size > limit:
+            kind = "text" if is_text else "binary"
+            raise error("too_large", f"a {kind} net may have at most {limit:,} bytes", origin.name)
+        if not is_text:
+            return read_binary(origin)
+        net = text.parse(origin.read(0, origin.size), origin.name)
+        return replace(
+            read_binary(Source(origin.name, net.SerializePartialToString())), origin=origin
+        )
+    except NetruleError as problem:
+        raise strangers.recognise(head, origin.name) or _plan(origin, is_text) or problem from None
+
+
+def read_binary(source: Source) -> NetFile:
+    records: list[bytes] = []
+    long_records = {}
+    others = []
+    try:
+        for key, start, body, end, payload in wire.walk(Span(source, 0, source.size)):
+            if key != _OP_KEY:
+                _check_header_field(key, start)
+                others.append(source.read(start, end - start))
+            elif payload is None:
+                span = long_records[len(records)] = Span(source, body, end - body)
+                records.append(_with_stubs(span))
+            else:
+                records.append(payload)
+        header = messages.raw("NetDef").FromString(b"".join(others))
+        _check_ops(records)
+    except (wire.Malformed, DecodeError) as problem:
+        message = f"this is not a Caffe2 NetDef, or is damaged: {problem}"
+        raise error("not_a_model", message, source.name) from None
+    file = NetFile(source, header, records, long_records, source)
+    if records:
+        is_net = any(file.columns.type.values)
+    else:
+        # Other formats' messages parse too, as unknown fields or as many names.
+        only_known_fields = len(header.ListFields()) == len(others)
+        is_net = bool(header.external_input or header.external_output) or only_known_fields
+    if not is_net:
+        raise error("not_a_model", "this is protobuf, but not a Caffe2 NetDef", source.name)
+    return file
+
+
+def _check_header_field(key: int, start: int) -> None:
+    known = messages.raw("NetDef").DESCRIPTOR.fields_by_number.get(key >> 3)
+    if known and (key & 7 == wire.VARINT) != (known.type == known.TYPE_INT32):
+        raise wire.Malformed(f"the field at byte {start:,} cannot be a NetDef's {known.name}")
+
+
+def _check_ops(records: list[bytes]) -> None:
+    parse = messages.raw("OperatorDef").FromString
+    for position, record in enumerate(records):
+        try:
+            parse(record)
+        except DecodeError:
+            raise wire.Malformed(f"op {position} is not an OperatorDef") from None
+
+
+def _with_stubs(record: Span) -> bytes:
+    pieces = []
+    read = record.source.read
+    for key, start, body, end, payload in wire.walk(record):
+        if payload is not None and key & 7 == wire.LENGTH_DELIMITED:
+            pieces.append(wire.field(key >> 3, payload))
+        elif key == _ARG_KEY and read(body, len(VALUES)) == VALUES:
+            pieces.append(wire.field(ARG_FIELD, _STUB + _LOCATION.pack(body, end - body)))
+        else:
+            pieces.append(read(start, end - start))
+    return b"".join(pieces)
+
+
+def _plan(source: Source, is_text: bool) -> NetruleError | None:
+    """Return the refusal of a PlanDef, if that is what `source` holds."""
+    if source.size > text.MAX_TEXT_BYTES:
+        return None
+    data = source.read(0, source.size)
+    try:
+        if is_text:
+            plan = text.parse(data, source.name, "PlanDef")
+        else:
+            plan = messages.raw("PlanDef").FromString(data)
+    except (NetruleError, DecodeError):
+        return None
+    if not (plan.execution_step or any(net.op for net in plan.network)):
+        return None
+    return error(
+        "plan_def",
+        f'this is the PlanDef "{messages.to_text(plan.name)}", a schedule of '
+        f"{len(plan.network)} nets, not a NetDef",
+        source.name,
+        "save the net that you want from its `network` list as a file of its own",
+    )

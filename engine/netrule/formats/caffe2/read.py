@@ -1,0 +1,307 @@
+"""Build a Graph from a NetDef and the tensors of its init net."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from netrule.errors import error
+from netrule.formats.caffe2.arguments import FORMAT, Caffe2Dialect, read_settings
+from netrule.formats.caffe2.init_net import Stored
+from netrule.formats.caffe2.messages import to_text
+from netrule.formats.caffe2.nested import nested_nets
+from netrule.formats.caffe2.net_file import NetFile
+from netrule.formats.caffe2.placement import net_placement, read_placement
+from netrule.graph.columns import NONE, distinct_rows, ids, is_first, mask, objects
+from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Net, Ops, Ports, Role
+from netrule.graph.settings import Placement, Settings
+from netrule.graph.signatures import Signatures, slot_name
+from netrule.graph.tensors import Array
+from netrule.graph.versions import Versions
+
+MAX_NESTING = 24
+
+
+def read_graph(
+    file: NetFile, tensors: Mapping[str, Stored], signatures: Signatures
+) -> tuple[Graph, list[NetFile]]:
+    """Return the graph, and the file of each of its nets.
+
+    Every blob that exists before the first op has the role INPUT, for `roles` to refine.
+    """
+    pools = _Pools(signatures)
+    _NetReader(pools, file, Net("", "", NONE), tensors, lambda _: False, 0).read()
+    graph = Graph(
+        path=file.name,
+        format=FORMAT,
+        dialect=Caffe2Dialect(file, signatures),
+        signatures=signatures,
+        nets=pools.nets,
+        ops=Ops.concat(pools.ops),
+        blobs=Blobs.concat(pools.blobs),
+        edges=Edges.concat(pools.edges),
+        ports=Ports.concat(pools.ports),
+        names=list(pools.names),
+        settings=pools.settings,
+        placements=list(pools.placements),
+        declared={},
+    )
+    return _with_volatile_blobs(graph), pools.files
+
+
+class _Pools:
+    """What the nets of one model add to together."""
+
+    def __init__(self, signatures: Signatures) -> None:
+        self.signatures = signatures
+        self.names: dict[str, int] = {}
+        self.placements: dict[Placement, int] = {}
+        self.settings: list[Settings] = []
+        self.nets: list[Net] = []
+        self.files: list[NetFile] = []
+        self.ops: list[Ops] = []
+        self.blobs: list[Blobs] = []
+        self.edges: list[Edges] = []
+        self.ports: list[Ports] = []
+        self.op_count = self.blob_count = 0
+
+    def name_ids(self, names: Iterable[str]) -> Array:
+        known = self.names
+        return ids(known.setdefault(name, len(known)) for name in names)
+
+    def placement_id(self, placement: Placement) -> int:
+        return self.placements.setdefault(placement, len(self.placements))
+
+
+class _NetReader:
+    """Reads one net. Until `_bind`, edges hold a name in `blob` and a position in `op`."""
+
+    def __init__(
+        self,
+        pools: _Pools,
+        file: NetFile,
+        net: Net,
+        tensors: Mapping[str, Stored],
+        is_outer: Callable[[int], bool],
+        depth: int,
+    ) -> None:
+        if depth > MAX_NESTING:
+            raise error("too_deep", f"nets are nested more than {MAX_NESTING} deep", file.name)
+        self.pools, self.file, self.tensors = pools, file, tensors
+        self.is_outer, self.depth = is_outer, depth
+        self.net, self.first_op = len(pools.nets), pools.op_count
+        placement = pools.placement_id(net_placement(file.header))
+        name, type = to_text(file.header.name), to_text(file.header.type)
+        pools.nets.append(net._replace(name=name, type=type, placement=placement))
+        pools.files.append(file)
+        self.ops = self._read_ops()
+        pools.ops.append(self.ops)
+        pools.op_count += len(self.ops)
+
+    def read(self) -> tuple[set[int], set[int]]:
+        """Add the net to the pools. Return the names that it needs from outside, and writes."""
+        pools, columns, header = self.pools, self.file.columns, self.file.header
+        names = pools.name_ids(columns.names)
+        reads, writes, controls = (
+            Edges.of(len(lists.items), op=lists.owners, blob=names[lists.items], slot=lists.slots)
+            for lists in (columns.inputs, columns.outputs, columns.controls)
+        )
+        declares = writes.take(self._stands_for("input")[writes.op])
+        exports = reads.take(self._stands_for("output")[reads.op])
+        writes = writes.take(~self._stands_for("input")[writes.op])
+        inputs = self._ports(header.external_input, declares, is_output=False)
+        outputs = self._ports(header.external_output, exports, is_output=True)
+        filled = pools.name_ids(self.tensors)
+
+        first_write = np.full(len(pools.names), len(self.ops))
+        np.minimum.at(first_write, writes.blob, writes.op)
+        if self.net == MAIN_NET:
+            first_write[np.concatenate([inputs.blob, filled])] = NONE
+        first_write[reads.blob[reads.op <= first_write[reads.blob]]] = NONE
+        hidden_reads, hidden_writes = self._hidden_accesses(first_write, writes, controls)
+        reads = Edges.concat([reads, hidden_reads])
+        writes = Edges.concat([writes, hidden_writes])
+        writes = writes.take(np.argsort(writes.op, kind="stable"))
+        free = self._bind(reads, writes, declares, inputs, outputs, filled)
+        return set(free.tolist()), set(writes.blob.tolist())
+
+    def _read_ops(self) -> Ops:
+        pools, columns = self.pools, self.file.columns
+        keys = (
+            columns.type.codes,
+            columns.args.codes,
+            columns.inputs.counts,
+            columns.outputs.counts,
+        )
+        first, settings = distinct_rows(*keys)
+        settings = settings + len(pools.settings)
+        for type, args, *counts in zip(*(key[first].tolist() for key in keys), strict=True):
+            spelt = columns.type.values[type], columns.args.values[args], (counts[0], counts[1])
+            pools.settings.append(read_settings(self.file, pools.signatures, *spelt))
+        first, placement = distinct_rows(columns.engine.codes, columns.device.codes)
+        placements = ids(
+            pools.placement_id(read_placement(columns.engine.values[e], columns.device.values[d]))
+            for e, d in zip(columns.engine.codes[first], columns.device.codes[first], strict=True)
+        )
+        positions = np.arange(len(settings))
+        return Ops.of(
+            len(positions),
+            net=self.net,
+            position=positions,
+            record=positions,
+            settings=settings,
+            placement=placements[placement],
+            name=columns.op_name,
+            is_gradient=columns.is_gradient,
+        )
+
+    def _stands_for(self, interface: str) -> Array:
+        used, index = np.unique(self.ops.settings, return_inverse=True)
+        stands = [self.pools.settings[settings].interface == interface for settings in used]
+        result: Array = np.array(stands, bool)[index]
+        return result
+
+    def _ports(self, listed: Iterable[bytes], ops: Edges, is_output: bool) -> Ports:
+        names = self.pools.name_ids(map(to_text, listed))
+        common = {"is_output": is_output, "net": self.net}
+        as_ops = Ports.of(
+            len(ops), blob=ops.blob, form=Form.OP, op=ops.op + self.first_op, **common
+        )
+        return Ports.concat([Ports.of(len(names), blob=names, form=Form.LIST, **common), as_ops])
+
+    def _hidden_accesses(
+        self, first_write: Array, writes: Edges, controls: Edges
+    ) -> tuple[Edges, Edges]:
+        """Read the nested nets. Return the reads and writes that they and control inputs add."""
+        nested = {
+            settings: list(nested_nets(self.pools.settings[settings], self.file.name))
+            for settings in np.unique(self.ops.settings).tolist()
+        }
+        owners = np.isin(self.ops.settings, [key for key, nets in nested.items() if nets])
+        hidden: tuple[list[tuple[int, int]], list[tuple[int, int]]] = ([], [])
+        written_inside: set[int] = set()
+        position = 0
+
+        def exists(name: int) -> bool:
+            written = name < len(first_write) and first_write[name] < position
+            return written or name in written_inside or self.is_outer(name)
+
+        for position in np.flatnonzero(owners).tolist():
+            settings = self.ops.settings[position]
+            signature = self.pools.settings[settings].signature
+            scope = signature.scope if signature else "child"
+            sees = exists if scope != "private" else lambda _: False
+            needed, written = set[int](), set[int]()
+            for argument, index, file in nested[settings]:
+                net = Net("", "", NONE, self.first_op + position, argument, index)
+                free, made = _NetReader(self.pools, file, net, {}, sees, self.depth + 1).read()
+                needed, written = needed | free, written | made
+            start, end = np.searchsorted(writes.op, [position, position + 1])
+            listed = set(writes.blob[start:end].tolist())
+            if scope == "shared":
+                # What one of the nets makes for another, as a loop's condition does, is local.
+                needed = {name for name in needed if exists(name) or name not in written}
+            else:
+                needed, written = set(filter(sees, needed)), set(filter(sees, written))
+            # A nested write may not happen, and then the old value shows through.
+            needed |= set(filter(exists, written | listed))
+            hidden[0].extend((position, name) for name in sorted(needed))
+            hidden[1].extend((position, name) for name in sorted(written - listed))
+            written_inside |= written | needed
+        waits = controls.take(first_write[controls.blob] < controls.op)
+        hidden[0].extend(zip(waits.op.tolist(), waits.blob.tolist(), strict=True))
+        reads, made_inside = (np.array(pairs, np.int64).reshape(-1, 2) for pairs in hidden)
+        return (
+            Edges.of(len(reads), op=reads[:, 0], blob=reads[:, 1], slot=NONE),
+            Edges.of(len(made_inside), op=made_inside[:, 0], blob=made_inside[:, 1], slot=NONE),
+        )
+
+    def _bind(
+        self,
+        reads: Edges,
+        writes: Edges,
+        declares: Edges,
+        inputs: Ports,
+        outputs: Ports,
+        filled: Array,
+    ) -> Array:
+        """Make the net's blobs, and bind its edges and ports. Return the names read from outside."""
+        pools, is_main = self.pools, self.net == MAIN_NET
+        free = reads.blob[Versions(writes.blob, writes.op).read(reads.blob, reads.op) == NONE]
+        never_written = outputs.blob[~np.isin(outputs.blob, writes.blob)]
+        sources = np.concatenate([inputs.blob, free, filled, never_written])
+        sources = sources[is_first(sources)]
+        names = np.concatenate([sources, writes.blob])
+        versions = Versions(names, np.concatenate([np.full(len(sources), NONE), writes.op]))
+
+        def source_of(of: Array) -> Array:
+            return versions.read(of, np.zeros_like(of))
+
+        read = versions.read(reads.blob, reads.op)
+        written = np.arange(len(sources), len(names))
+        final = versions.read(names)
+        is_read = mask(len(names), read)
+        previous = versions.read(writes.blob, writes.op)
+        in_place = np.isin(previous * len(self.ops) + writes.op, read * len(self.ops) + reads.op)
+        is_state = np.flatnonzero((is_read & (final != np.arange(len(names))))[: len(sources)])
+
+        first = pools.blob_count
+        blobs = Blobs.of(len(names), name=names, net=self.net)
+        blobs.role[: len(sources)] = Role.INPUT if is_main else Role.CAPTURE
+        blobs.overwrites[written[in_place]] = previous[in_place] + first
+        if is_main:
+            blobs.carries[final[is_state]] = is_state + first
+            undefined = np.setdiff1d(never_written, np.concatenate([inputs.blob, free, filled]))
+            blobs.role[source_of(undefined)] = Role.UNDEFINED
+            stored = self.tensors.values()
+            blobs.tensor[source_of(filled)] = objects(item.tensor for item in stored)
+            blobs.placement[source_of(filled)] = [pools.placement_id(s.placement) for s in stored]
+        pools.blobs.append(blobs)
+        pools.blob_count += len(blobs)
+
+        for edges, bound, is_write in (
+            (reads, read, False),
+            (writes, written, True),
+            (declares, source_of(declares.blob), True),
+        ):
+            ops, flags = edges.op + self.first_op, np.full(len(edges), is_write)
+            pools.edges.append(Edges(ops, bound + first, edges.slot, flags))
+
+        unlisted = free[is_first(free) & ~np.isin(free, inputs.blob)]
+        implied = {"form": Form.IMPLIED, "net": self.net}
+        pools.ports += [
+            replace(inputs, blob=source_of(inputs.blob) + first),
+            Ports.of(len(unlisted), blob=source_of(unlisted) + first, **implied),
+            replace(outputs, blob=versions.read(outputs.blob) + first),
+        ]
+        if is_main and not len(outputs):
+            unread = ~is_read[written] & (final[written] == written)
+            results = written[unread][~self._is_scratch(writes.take(unread))] + first
+            pools.ports.append(Ports.of(len(results), blob=results, is_output=True, **implied))
+        return free
+
+    def _is_scratch(self, writes: Edges) -> Array:
+        """Whether each write is one that a run may not make."""
+        scratch = []
+        for op, slot in zip(writes.op.tolist(), writes.slot.tolist(), strict=True):
+            signature = self.pools.settings[self.ops.settings[op]].signature
+            unwritten = (
+                signature
+                and signature.scratch
+                and slot_name(signature.outputs, slot) in signature.scratch
+            )
+            scratch.append(slot == NONE or bool(unwritten))
+        return np.array(scratch, bool)
+
+
+def _with_volatile_blobs(graph: Graph) -> Graph:
+    """Mark aliased names if any of them is written again: Caffe2 may then reuse their storage."""
+    aliases = graph.ops_where(lambda settings: settings.signature and settings.signature.aliases)
+    if not aliases.any():
+        return graph
+    shared = np.isin(graph.blobs.name, graph.blobs.name[graph.edges.blob[aliases[graph.edges.op]]])
+    if is_first(graph.blobs.name[shared]).all():
+        return graph
+    return replace(graph, blobs=replace(graph.blobs, volatile=shared))

@@ -1,0 +1,133 @@
+"""Work out which blobs are fed and which are weights. Caffe2 files do not say.
+
+An init net may fill an input with a placeholder. Taking that for a constant would fold the input
+away, so each doubt is settled in favour of an input.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from netrule.graph.columns import NONE, distinct_rows, mask
+from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.settings import Settings
+from netrule.graph.signatures import slot_name
+from netrule.graph.tensors import Array, Tensor
+
+_INPUT_NAME = re.compile(r"(^|[/.])(data|input|image|img|label)s?([_:]?\d+)?$", re.IGNORECASE)
+_PLAIN, _WEIGHT, _FED, _DATA = range(4)
+
+
+def assign_roles(graph: Graph, fed: Mapping[str, str]) -> Graph:
+    """Return the graph with the role and evidence of each source. `fed` gives known inputs' evidence."""
+    blobs, flow = graph.blobs, graph.flow
+    is_source = (blobs.net == MAIN_NET) & (blobs.role == Role.INPUT)
+    is_filled = blobs.tensor != None  # noqa: E711
+    is_used = (flow.read_count > 0) | flow.is_output
+    uses = _uses(graph)
+    as_weight = mask(len(blobs), flow.reads.blob[uses == _WEIGHT])
+    as_fed = mask(len(blobs), flow.reads.blob[uses == _FED])
+    role, evidence = blobs.role.copy(), blobs.evidence.copy()
+
+    def settle(rows: Array | int, new_role: Role, reason: str) -> None:
+        role[rows], evidence[rows] = new_role, reason
+
+    settle(role == Role.UNDEFINED, Role.UNDEFINED, "listed as an output, but nothing defines it")
+    settle(is_source, Role.INPUT, "read, and no init net fills it")
+    settle(is_source & ~is_used, Role.UNUSED, "listed as an input, but nothing reads or fills it")
+    only_as_weight = as_weight & ~mask(len(blobs), flow.reads.blob[uses >= _FED])
+    settle(is_source & only_as_weight, Role.WEIGHT, "read as a weight, but no init net fills it")
+    settle(is_source & is_filled, Role.WEIGHT, "filled by the init net")
+
+    doubtful = is_source & is_filled & is_used & ~only_as_weight
+    for blob in np.flatnonzero(doubtful).tolist():
+        if as_fed[blob]:
+            settle(blob, Role.INPUT, "filled, but read where an op expects a fed value")
+        elif _INPUT_NAME.search(graph.blob_name(blob)):
+            settle(blob, Role.INPUT, "filled, but named like an input")
+        elif _is_stand_in(blobs.tensor[blob]):
+            settle(blob, Role.INPUT, "filled with the single zero that exporters put in inputs")
+    if fed:
+        for blob in np.flatnonzero(is_source).tolist():
+            if reason := fed.get(graph.blob_name(blob)):
+                settle(blob, Role.INPUT, reason)
+    doubtful &= role == Role.WEIGHT
+    if doubtful.any():
+        for blob in _starts_of_data(graph, uses, role == Role.INPUT, doubtful):
+            settle(blob, Role.INPUT, "filled, but the net's data flows from it")
+    return replace(graph, blobs=replace(blobs, role=role, evidence=evidence))
+
+
+def _uses(graph: Graph) -> Array:
+    """Return what each read is to its op."""
+    reads = graph.flow.reads
+    settings = graph.ops.settings[reads.op]
+    first, index = distinct_rows(settings, reads.slot)
+    pairs = zip(settings[first].tolist(), reads.slot[first].tolist(), strict=True)
+    uses: Array = np.array([_use(graph.settings[s], slot) for s, slot in pairs], np.int64)[index]
+    # A nested net's use of a blob counts for the outer blob of that name.
+    inner = graph.ops.net[reads.op] != MAIN_NET
+    if inner.any():
+        names = graph.blobs.name[reads.blob]
+        inner_weight = np.isin(names, names[inner & (uses == _WEIGHT)])
+        uses[(reads.slot == NONE) & inner_weight] = _WEIGHT
+    return uses
+
+
+def _use(settings: Settings, slot: int) -> int:
+    signature = settings.signature
+    if signature is None or slot == NONE:
+        return _PLAIN
+    name = slot_name(signature.inputs, slot)
+    if name in signature.fed:
+        return _FED
+    if signature.weights_if and not settings.args[signature.weights_if]:
+        return _PLAIN
+    if name in signature.weights:
+        return _WEIGHT
+    return _DATA if slot == 0 and signature.weights and not signature.weights_if else _PLAIN
+
+
+def _is_stand_in(tensor: Tensor) -> bool:
+    """Whether a tensor is what Caffe2's translator or mobile exporter fills an input with."""
+    usual = (tensor.fill, tensor.type.shape) in (
+        ("ConstantFill", (1,)),
+        ("GivenTensorFill", (1, 1)),
+    )
+    return usual and tensor.load is not None and not np.any(tensor.load())  # type: ignore[arg-type]
+
+
+def _starts_of_data(graph: Graph, uses: Array, is_input: Array, doubtful: Array) -> Collection[int]:
+    """Return the filled blobs that must be fed if every layer is to see some input.
+
+    Where a layer's data, or all of a net's results, come from filled blobs alone, the largest of
+    them is the input.
+    """
+    flow = graph.flow
+    fed = set(np.flatnonzero(is_input & (flow.read_count > 0)).tolist())
+    largest = {blob: blob for blob in np.flatnonzero(doubtful).tolist()}
+    layers = set(flow.reads.op[uses == _DATA].tolist())
+    found: set[int] = set()
+
+    def size(blob: int) -> tuple[int, int]:
+        shape = graph.blobs.tensor[blob].type.shape or ()
+        return len(shape), math.prod(shape)
+
+    for op in graph.ops_in_order().tolist():
+        inputs = flow.inputs[op]
+        if op in layers and inputs[0] not in fed and inputs[0] in largest:
+            found.add(largest[inputs[0]])
+        starts = [largest[blob] for blob in inputs if blob in largest and blob not in fed]
+        if not fed.isdisjoint(inputs) or not found.isdisjoint(starts):
+            fed.update(flow.outputs[op])
+        elif starts:
+            largest |= dict.fromkeys(flow.outputs[op], max(starts, key=size))
+    if not fed and not found:
+        results = [largest[b] for b in np.flatnonzero(flow.is_output).tolist() if b in largest]
+        found.update(sorted(results, key=size, reverse=True)[:1])
+    return found

@@ -1,0 +1,45 @@
+"""NetDefs in protobuf's text format."""
+
+from __future__ import annotations
+
+import io
+import re
+from typing import Any
+
+from google.protobuf import text_format
+
+from netrule.errors import Place, error
+from netrule.formats.caffe2 import messages
+
+MAX_TEXT_BYTES = 256 << 20
+_MAX_DEPTH = 100
+_OLD_DEVICE_ID = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*)|\bcuda_gpu_id\b""")
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19\x1b-\x1f]")
+
+
+def looks_like_text(head: bytes) -> bool:
+    """Every op of a binary net starts with the control byte 0x12, which text never has."""
+    return not _CONTROL_BYTE.search(head)
+
+
+def parse(data: bytes, path: str, message: str = "NetDef") -> Any:
+    """Return the message that `data` spells, in its `messages.raw` class."""
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+    current = text
+    if "cuda_gpu_id" in text:
+        # Padded to the old name's width, so that columns in errors stay right.
+        current = _OLD_DEVICE_ID.sub(lambda found: found[1] or "device_id  ", text)
+    try:
+        # Merge, unlike Parse, lets a field repeat, as Caffe2's own reader of binary files does.
+        return text_format.Merge(current, messages.raw(message)(), max_recursion_depth=_MAX_DEPTH)
+    except text_format.ParseError as problem:
+        line, column = problem.GetLine() or 0, problem.GetColumn() or 0
+        source = text.split("\n")[line - 1] if line else ""
+        cause = re.sub(r"^\d+(:\d+)? : ", "", str(problem)).removeprefix(f"'{source}': ")
+        place = Place(path, line, column, text=source if column and len(source) < 200 else "")
+        raise error("bad_text_net", f"this is not a valid text NetDef: {cause}", place) from None
+
+
+def render(net: bytes) -> bytes:
+    """Return a binary NetDef as text."""
+    return text_format.MessageToString(messages.raw("NetDef").FromString(net)).encode()

@@ -1,0 +1,79 @@
+"""The bytes of a model file, read on demand."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from netrule.errors import error
+
+_KEPT_IN_MEMORY = 1 << 20
+_COPY_STEP = 8 << 20
+
+
+class Source:
+    """A file, or bytes in memory.
+
+    A large file is opened for each read, and checked to be unchanged. It is never mapped, since a
+    mapped file that shrinks kills the process.
+    """
+
+    def __init__(self, name: str, content: bytes | Path) -> None:
+        self.name = name
+        self.path: Path | None = None
+        self._data: bytes | None = None
+        if isinstance(content, bytes):
+            self._data, self.size = content, len(content)
+            return
+        self.path = content.absolute()
+        try:
+            status = content.stat()
+        except OSError as problem:
+            raise error("unreadable_file", str(problem.strerror), name) from None
+        if not stat.S_ISREG(status.st_mode):
+            raise error("unreadable_file", "this is not a regular file", name)
+        self._stamp, self.size = _stamp(status), status.st_size
+        if self.size <= _KEPT_IN_MEMORY:
+            self._data = self.read(0, self.size)
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Return up to `length` bytes from `offset`."""
+        if self._data is not None or self.path is None:
+            return (self._data or b"")[offset : offset + length]
+        try:
+            with self.path.open("rb") as file:
+                file.seek(offset)
+                data = file.read(min(length, self.size - offset))
+                unchanged = _stamp(os.fstat(file.fileno())) == self._stamp
+        except OSError as problem:
+            raise error("unreadable_file", str(problem.strerror), self.name) from None
+        if not unchanged:
+            raise error(
+                "file_changed",
+                "the file has changed since it was loaded",
+                self.name,
+                "weights stay in their file until they are needed, so load the model again",
+            )
+        return data
+
+
+class Span(NamedTuple):
+    """A range of a source."""
+
+    source: Source
+    offset: int
+    length: int
+
+    def read(self) -> bytes:
+        return self.source.read(self.offset, self.length)
+
+    def chunks(self) -> Iterator[bytes]:
+        for start in range(0, self.length, _COPY_STEP):
+            yield self.source.read(self.offset + start, min(_COPY_STEP, self.length - start))
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns

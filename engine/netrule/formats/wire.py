@@ -1,0 +1,92 @@
+"""Just enough of protobuf's wire format to step over a field without reading it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from netrule.formats.source import Span
+
+VARINT, FIXED64, LENGTH_DELIMITED, FIXED32 = 0, 1, 2, 5
+_LONGEST_HEADER = 20
+_WINDOW = 1 << 14
+
+
+class Malformed(Exception):
+    """The bytes are not a protobuf message. The text says where."""
+
+
+def walk(span: Span) -> Iterator[tuple[int, int, int, int, bytes | None]]:
+    """Yield the key, the start, the start of the payload, the end and the payload of each field.
+
+    Offsets are in the source. A long payload is not read, and is given as None.
+    """
+    source, start, limit = span.source, span.offset, span.offset + span.length
+    window, base, window_end = b"", start, start
+    while start < limit:
+        if start + _LONGEST_HEADER > window_end and window_end < limit:
+            window, base = source.read(start, min(_WINDOW, limit - start)), start
+            window_end = base + len(window)
+        try:
+            key, body, length = _header(window, start - base)
+        except (IndexError, ValueError):
+            raise Malformed(f"the field at byte {start:,} is damaged") from None
+        body += base
+        end = body + length
+        if end > limit:
+            raise Malformed(f"the field at byte {start:,} is cut short by {end - limit:,} bytes")
+        if end > window_end and length < _WINDOW:
+            window, base = source.read(body, min(4 * _WINDOW, limit - body)), body
+            window_end = base + len(window)
+        yield key, start, body, end, window[body - base : end - base] if length < _WINDOW else None
+        start = end
+
+
+def _header(data: bytes, at: int) -> tuple[int, int, int]:
+    key, at = _read_varint(data, at)
+    wire_type = key & 7
+    if not 8 <= key < 1 << 32:
+        raise ValueError
+    if wire_type == LENGTH_DELIMITED:
+        length, at = _read_varint(data, at)
+    elif wire_type == VARINT:
+        length = _read_varint(data, at)[1] - at
+    elif wire_type in (FIXED32, FIXED64):
+        length = 4 if wire_type == FIXED32 else 8
+    else:
+        raise ValueError
+    return key, at, length
+
+
+def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+    value = data[at]
+    if value < 0x80:
+        return value, at + 1
+    value &= 0x7F
+    for shift in range(7, 70, 7):
+        at += 1
+        value |= (data[at] & 0x7F) << shift
+        if data[at] < 0x80:
+            return value, at + 1
+    raise ValueError
+
+
+def key(number: int, wire_type: int = LENGTH_DELIMITED) -> int:
+    return number << 3 | wire_type
+
+
+def varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
+
+
+def header(number: int, length: int) -> bytes:
+    """Return what precedes a length-delimited payload."""
+    return varint(key(number)) + varint(length)
+
+
+def field(number: int, payload: bytes) -> bytes:
+    return header(number, len(payload)) + payload

@@ -1,0 +1,150 @@
+"""Facts about a graph's dataflow, each worked out once per snapshot and indexed by id."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from netrule.graph.columns import NONE, distinct_rows, mask, objects, split
+from netrule.graph.graph import MAIN_NET, Edges, Role
+from netrule.graph.settings import Placement, Settings
+from netrule.graph.tensors import Array
+
+if TYPE_CHECKING:
+    from netrule.graph.graph import Graph
+
+FOREVER = 2**40
+"""A position after every op."""
+
+
+class Flow:
+    def __init__(self, graph: Graph) -> None:
+        # A copy has no link back, so a snapshot and its weights are freed as soon as it is dropped.
+        self._graph = replace(graph)
+        self._blob_count = len(graph.blobs)
+
+    @cached_property
+    def reads(self) -> Edges:
+        return self._graph.edges.take(~self._graph.edges.writes)
+
+    @cached_property
+    def writes(self) -> Edges:
+        return self._graph.edges.take(self._graph.edges.writes)
+
+    @cached_property
+    def inputs(self) -> list[tuple[int, ...]]:
+        """Each op's listed inputs."""
+        return self._by_op(self.reads)
+
+    @cached_property
+    def outputs(self) -> list[tuple[int, ...]]:
+        """Each op's listed outputs."""
+        return self._by_op(self.writes)
+
+    def _by_op(self, edges: Edges) -> list[tuple[int, ...]]:
+        listed = edges.slot != NONE
+        return split(edges.blob[listed], edges.op[listed], len(self._graph.ops))
+
+    @cached_property
+    def producer(self) -> Array:
+        result = np.full(self._blob_count, NONE)
+        result[self.writes.blob] = self.writes.op
+        return result
+
+    @cached_property
+    def written_at(self) -> Array:
+        """The position of each blob's producer, or -1."""
+        result: Array = np.append(self._graph.ops.position, NONE)[self.producer]
+        return result
+
+    @cached_property
+    def last_read_at(self) -> Array:
+        """The position of each blob's last reader, or -1."""
+        result = np.full(self._blob_count, NONE)
+        np.maximum.at(result, self.reads.blob, self._graph.ops.position[self.reads.op])
+        return result
+
+    @cached_property
+    def read_count(self) -> Array:
+        return np.bincount(self.reads.blob, minlength=self._blob_count)
+
+    @cached_property
+    def is_output(self) -> Array:
+        """Whether a blob outlives the run: as a result, or as state for the next one."""
+        ports = self._graph.ports
+        results = mask(self._blob_count, ports.blob[ports.is_output])
+        result: Array = results | (self._graph.blobs.carries != NONE)
+        return result
+
+    @cached_property
+    def is_constant(self) -> Array:
+        blobs = self._graph.blobs
+        result: Array = (blobs.role == Role.WEIGHT) & blobs.alive & ~blobs.volatile
+        rows = np.flatnonzero(result)
+        result[rows] = [bool(tensor and tensor.load) for tensor in blobs.tensor[rows]]
+        result[blobs.carries[blobs.carries != NONE]] = False
+        return result
+
+    @cached_property
+    def has_effect(self) -> Array:
+        """Whether an op does, or may do, more than compute its outputs."""
+        edges = self._graph.edges
+        hidden = (edges.slot == NONE) | self._graph.blobs.volatile[edges.blob]
+        stated = self._graph.ops_where(lambda settings: settings.purity == "effect")
+        result: Array = stated | mask(len(stated), edges.op[hidden])
+        return result
+
+    @cached_property
+    def is_pure(self) -> Array:
+        result: Array = self._graph.ops_where(lambda s: s.purity == "pure") & ~self.has_effect
+        return result
+
+    @cached_property
+    def is_pinned(self) -> Array:
+        """Whether a blob must keep its name."""
+        return self.pinned_without(np.empty(0, np.int64))
+
+    def pinned_without(self, gone: Array) -> Array:
+        """Return `is_pinned` as it would be without the ops `gone`."""
+        graph, edges = self._graph, self._graph.edges
+        holds_names = self.has_effect | graph.ops_where(_holds_names)
+        # An enforced pair binds only the ops that have that output.
+        for settings in np.unique(graph.ops.settings[graph.ops_where(_enforces)]):
+            spelling = graph.settings[settings].spelling
+            slots = [output for _, output in spelling.enforced] if spelling else []
+            writers = self.writes.op[np.isin(self.writes.slot, slots)]
+            holds_names[writers[graph.ops.settings[writers] == settings]] = True
+        holds_names[gone] = False
+        held = mask(self._blob_count, edges.blob[holds_names[edges.op]])
+        foreign = (graph.blobs.role != Role.ACTIVATION) | (graph.blobs.net != MAIN_NET)
+        result: Array = (held | foreign | self.is_output) & graph.blobs.alive
+        return result
+
+    @cached_property
+    def placement(self) -> tuple[list[Placement], Array]:
+        """The placements that take effect, and each op's index among them."""
+        graph = self._graph
+        first, index = distinct_rows(graph.ops.placement, graph.ops.net)
+        pairs = zip(graph.ops.placement[first], graph.ops.net[first], strict=True)
+        pool = graph.placements
+        return [pool[own].within(pool[graph.nets[net].placement]) for own, net in pairs], index
+
+    @cached_property
+    def device(self) -> Array:
+        """For each op, a number that ops on the same device and node share."""
+        placements, index = self.placement
+        seen: dict[object, int] = {}
+        keys = objects((p.device_type, p.device_id, p.node_name) for p in placements)
+        result: Array = np.array([seen.setdefault(key, len(seen)) for key in keys], np.int64)[index]
+        return result
+
+
+def _holds_names(settings: Settings) -> bool:
+    return settings.signature is not None and settings.signature.aliases
+
+
+def _enforces(settings: Settings) -> bool:
+    return settings.spelling is not None and bool(settings.spelling.enforced)

@@ -1,0 +1,88 @@
+"""What ops have in common: a type with its arguments, and a placement.
+
+A large net has few distinct ones, so each is worked out once and ops refer to it by id.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from netrule.graph.signatures import Signature, Spelling
+from netrule.graph.tensors import Array, Quantized
+
+
+class StoredArgument(NamedTuple):
+    """An argument as its file has it."""
+
+    name: str
+    value: Any
+    """A number, text, a tuple of either, or None for anything else."""
+    encoded: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """An op's type and arguments. An opaque op has no signature, and its own `args`."""
+
+    type: str
+    stored: Sequence[StoredArgument]
+    args: Mapping[str, Any]
+    signature: Signature | None = None
+    spelling: Spelling | None = None
+    problem: str | None = None
+
+    @property
+    def kind(self) -> str | None:
+        return self.signature.kind if self.signature else None
+
+    @property
+    def purity(self) -> str:
+        if self.signature is None:
+            return "effect"
+        switch = self.signature.random_if
+        return "random" if switch and self.args[switch] else self.signature.purity
+
+    @property
+    def interface(self) -> str | None:
+        return self.signature.interface if self.signature else None
+
+
+class Placement(NamedTuple):
+    """Where an op or a net asks to run. None leaves the choice to the net, or to the default."""
+
+    engine: str | None = None
+    device_type: int | None = None
+    device_id: int | None = None
+    node_name: str | None = None
+    seed: int | None = None
+
+    def within(self, net: Placement) -> Placement:
+        """Return the placement that takes effect for an op in `net`."""
+        pairs = zip(self, net, Placement("", 0, 0, ""), strict=True)
+        chosen: list[Any] = [next((v for v in pair if v is not None), None) for pair in pairs]
+        return Placement(*chosen)
+
+
+class Unspellable(Exception):
+    """A dialect cannot write what a rule asked for. The message says why."""
+
+
+class Dialect(Protocol):
+    """How the ops and tensors that rules build are written."""
+
+    def spell(
+        self,
+        signature: Signature,
+        args: Mapping[str, Any],
+        like: Settings | None,
+        counts: tuple[int, int],
+    ) -> tuple[Settings, int]:
+        """Return the settings of an op with `counts` inputs and outputs, and its final output count.
+
+        What `args` leaves out comes from `like`, and then from the defaults.
+        """
+
+    def check_storable(self, value: Array | Quantized) -> None:
+        """Raise Unspellable unless a weight can hold `value` exactly."""

@@ -1,0 +1,71 @@
+"""Shape rules and NumPy kernels, by kind.
+
+Both take the op, then one positional argument per input, and return one result or a tuple. A
+result beyond the op's outputs is dropped. A kernel never writes to its inputs.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+from netrule.graph.tensors import Array, Dim
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class OpError(Exception):
+    """An op cannot work on its inputs. The message gives the cause; the caller adds the place."""
+
+
+class Known(NamedTuple):
+    """What a shape rule knows about an input. Any part may be None."""
+
+    dtype: str | None
+    shape: tuple[Dim, ...] | None
+    value: Callable[[], Array] | None = None
+    """Reads the value, if it is known before the run."""
+
+
+_kernels: dict[str, Callable[..., Any]] = {}
+_shape_rules: dict[str, Callable[..., Any]] = {}
+
+
+def kernel(*kinds: str) -> Callable[[_Function], _Function]:
+    """Register `function(op, *values)` as the NumPy kernel of `kinds`."""
+    return _registrar(_kernels, kinds)
+
+
+def shape_rule(*kinds: str) -> Callable[[_Function], _Function]:
+    """Register `function(op, *known)`, which returns each output's TensorType or raises OpError."""
+    return _registrar(_shape_rules, kinds)
+
+
+def find_kernel(kind: str | None) -> Callable[..., Any] | None:
+    _import_families()
+    return _kernels.get(kind or "")
+
+
+def find_shape_rule(kind: str | None) -> Callable[..., Any] | None:
+    _import_families()
+    return _shape_rules.get(kind or "")
+
+
+def _registrar(
+    table: dict[str, Callable[..., Any]], kinds: tuple[str, ...]
+) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        table.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+@cache
+def _import_families() -> None:
+    package = import_module("netrule.ops.families")
+    for module in pkgutil.iter_modules(package.__path__):
+        import_module(f"{package.__name__}.{module.name}")
