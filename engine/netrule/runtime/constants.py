@@ -1,0 +1,39 @@
+"""Values that are the same in every run of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+from weakref import WeakSet
+
+from netrule.graph.tensors import TensorType, type_of
+
+
+class Constant:
+    """A weight, or a value computed from weights. It is in memory only in the forms in use."""
+
+    def __init__(self, type: TensorType, load: Callable[[], Any]) -> None:
+        self._load = load
+        self.type = type if is_concrete(type) else type_of(self.value)
+        self.packed: WeakSet[Any] = WeakSet()
+        """Copies in oneDNN's layouts. Each lasts as long as some plan uses it."""
+
+    @classmethod
+    def holding(cls, value: Any) -> Constant:
+        return cls(type_of(value), lambda: value)
+
+    @cached_property
+    def value(self) -> Any:
+        return self._load()
+
+    def read(self) -> Any:
+        """Return the value without keeping it."""
+        return self.value if "value" in vars(self) else self._load()
+
+
+def is_concrete(type: TensorType) -> bool:
+    """Return whether the element type and every size are known."""
+    if type.dtype is None or type.shape is None:
+        return False
+    return not any(size is None or isinstance(size, str) for size in type.shape)

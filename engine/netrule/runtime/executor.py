@@ -1,0 +1,117 @@
+"""Run a schedule, segment by segment, keeping the segments of recent shapes."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from netrule.graph.program import Op, Program
+from netrule.graph.tensors import Quantized
+from netrule.runtime.constants import Constant
+from netrule.runtime.kernels import OpFailure
+from netrule.runtime.report import Choice
+from netrule.runtime.schedule import Schedule
+from netrule.runtime.segment import Context, Segment, SegmentBuilder
+from netrule.runtime.steps import Values
+
+if TYPE_CHECKING:
+    from netrule.runtime.onednn.device import Device
+
+SHAPES_KEPT = 8
+"""How many sets of shapes each stretch of the net stays planned for."""
+
+
+class Executor:
+    """Runs one schedule. It serves one call at a time."""
+
+    def __init__(
+        self, schedule: Schedule, constants: dict[int, Constant], device: Device | str
+    ) -> None:
+        self.schedule = schedule
+        self._context = Context(schedule, constants, device, _NestedNets().run)
+        self._segments: dict[int, tuple[list[int], OrderedDict[Hashable, Segment]]] = {}
+        self._ran: list[Segment] = []
+        self.seconds: dict[int, float] | None = None
+        """The time of each op in the last run, by index, if it was profiled."""
+
+    def run(self, sources: Values, profile: bool = False) -> Values:
+        """Return the results. They may share memory with anything, until the next run."""
+        values, count = self._context.values, len(self.schedule.ops)
+        values.update(sources)
+        self._ran = []
+        self.seconds = defaultdict(float) if profile else None
+        start = 0
+        try:
+            while start < count or not self._ran:
+                segment = self._segment(start)
+                self._ran.append(segment)
+                values.update(segment.given)
+                self._run_steps(segment)
+                start = segment.end
+            return {blob: values.get(blob) for blob in self.schedule.results}
+        finally:
+            values.clear()
+
+    def choices(self) -> Iterator[tuple[Op, Choice]]:
+        """Return how each op of the last run was executed."""
+        choices = (choice for segment in self._ran for choice in segment.choices)
+        return zip(self.schedule.ops, choices, strict=False)
+
+    def _segment(self, start: int) -> Segment:
+        context, read = self._context, self._context.values.get
+        if start not in self._segments:
+            live = [b for b in self.schedule.live_before(start) if b not in context.constants]
+            self._segments[start] = live, OrderedDict()
+        live, planned = self._segments[start]
+        key = tuple([_type_key(read(blob)) for blob in live])
+        segment = planned.get(key)
+        if segment is None:
+            segment = SegmentBuilder(context, start, {blob: read(blob) for blob in live}).build()
+            planned[key] = segment
+            if len(planned) > SHAPES_KEPT:
+                planned.popitem(last=False)
+        planned.move_to_end(key)
+        return segment
+
+    def _run_steps(self, segment: Segment) -> None:
+        if self.seconds is None:
+            for step in segment.steps:
+                if status := step():
+                    raise self._failure(segment.owners[segment.steps.index(step)], status)
+            return
+        for step, owner in zip(segment.steps, segment.owners, strict=True):
+            began = perf_counter()
+            if status := step():
+                raise self._failure(owner, status)
+            self.seconds[owner] += perf_counter() - began
+
+    def _failure(self, index: int, status: int) -> OpFailure:
+        return OpFailure(self.schedule.ops[index], f"oneDNN failed with status {status}")
+
+
+class _NestedNets:
+    """Runs the nets inside ops, on NumPy."""
+
+    def __init__(self) -> None:
+        self._executors: dict[Program, Executor] = {}
+
+    def run(self, program: Program, scope: Mapping[str, Any]) -> dict[str, Any]:
+        executor = self._executors.get(program)
+        if executor is None:
+            schedule = Schedule(program, program.final.values())
+            executor = self._executors[program] = Executor(schedule, {}, "it is in a nested net")
+        names = program.names
+        results = executor.run({b: scope.get(names[b]) for b in executor.schedule.sources})
+        return {n: results[blob] for n, blob in program.final.items() if results[blob] is not None}
+
+
+def _type_key(value: object) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape
+    if isinstance(value, Quantized):
+        return Quantized, value.data.dtype, value.data.shape
+    return value is None

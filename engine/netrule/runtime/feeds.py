@@ -1,0 +1,65 @@
+"""Turn what the user feeds into arrays that kernels can rely on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from netrule.errors import NetruleError, error
+from netrule.graph.program import Program
+from netrule.graph.tensors import Array, Quantized
+
+_NUMERIC = frozenset("biuf")
+
+
+class Feeds:
+    """Converts fed values to the element types that a program expects."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._declared = {
+            blob: np.dtype(type.dtype)
+            for blob, type in program.declared.items()
+            if type.dtype not in (None, "string", "quint8", "qint32")
+        }
+        stored = {tensor.type.dtype for tensor in program.tensors.values()}
+        self._is_single_precision = bool(stored & {"float32", "quint8"}) and "float64" not in stored
+
+    def convert(self, blob: int, value: Any) -> Array | Quantized:
+        """Return `value` as an array in this machine's byte order, copying only if need be."""
+        if isinstance(value, Quantized):
+            return value
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError) as problem:
+            raise self._refusal(blob, f"is not an array: {problem}") from None
+        if array.dtype.kind not in _NUMERIC:
+            return self._strings(blob, array)
+        wanted = self._declared.get(blob)
+        if wanted is None:
+            # NumPy and Python make float64 unasked; Caffe2's nets nearly all compute in float32.
+            is_double = array.dtype.kind == "f" and array.dtype.itemsize >= 8
+            if is_double and (self._is_single_precision or isinstance(value, list | tuple | float)):
+                wanted = np.dtype(np.float32)
+            elif array.dtype.isnative and array.flags.aligned:
+                return array
+            else:
+                wanted = array.dtype.newbyteorder("=")
+        converted: Array = array.astype(wanted, copy=not array.flags.aligned)
+        if wanted.kind != "f" and converted is not array and not np.array_equal(converted, array):
+            raise self._refusal(
+                blob, f"must be {wanted}, which cannot hold its {array.dtype} values"
+            )
+        return converted
+
+    def _strings(self, blob: int, array: Array) -> Array:
+        if blob in self._declared or not all(isinstance(item, str | bytes) for item in array.flat):
+            expected = self._declared.get(blob, "real numbers, booleans or strings")
+            raise self._refusal(blob, f"must hold {expected}, not {array.dtype.name}")
+        return array
+
+    def _refusal(self, blob: int, cause: str) -> NetruleError:
+        return error(
+            "bad_input", f'input "{self._program.names[blob]}" {cause}', self._program.path
+        )

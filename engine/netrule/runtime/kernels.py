@@ -1,0 +1,71 @@
+"""Which NumPy function runs an op: a built-in kernel, or one that the user registered."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from typing import Any
+
+from netrule.errors import Diagnostic, Place
+from netrule.graph.program import Op, Program
+from netrule.ops.registry import find_kernel
+
+Kernel = Callable[..., Any]
+
+_user_kernels: dict[str, Kernel] = {}
+
+
+class OpFailure(Exception):
+    """An op could not work on its inputs."""
+
+    def __init__(self, op: Op, cause: object) -> None:
+        super().__init__(f"{op}: {cause}")
+        self.op = op
+
+
+def register_kernel(op_type: str, function: Kernel) -> None:
+    """Run ops of a type that netrule has no kernel for as `function(*inputs, **arguments)`.
+
+    The function gets its own copies of the inputs, and those of the op's arguments that it
+    declares. It returns an array, or a tuple of them.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    keywords = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
+    positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    def kernel(op: Op, *inputs: Any) -> Any:
+        declared = keywords.union(positional[len(inputs) :])
+        args = {name: value for name, value in op.args.items() if takes_all or name in declared}
+        return function(*map(deepcopy, inputs), **args)
+
+    _user_kernels[op_type] = kernel
+
+
+def kernel_for(op: Op) -> Kernel | None:
+    return find_kernel(op.kind) or (None if op.problem else _user_kernels.get(op.type))
+
+
+def unrunnable_ops(program: Program, ops: Iterable[Op] | None = None) -> list[Diagnostic]:
+    """Return why any of `ops`, or of all the program's, cannot run: one diagnostic per cause."""
+    places: dict[tuple[str, str | None], list[str]] = {}
+    for op, place in _with_nested(program.ops if ops is None else ops, ""):
+        if kernel_for(op) is None:
+            places.setdefault((op.type, op.problem), []).append(place)
+    diagnostics = []
+    for (type, problem), (first, *others) in places.items():
+        subject = f"{first} and {len(others)} more like it" if others else first
+        message = f"{subject} cannot run: {problem or f'there is no kernel for {type}'}"
+        help = None if problem else f'add one with netrule.runtime.register_kernel("{type}", ...)'
+        diagnostics.append(Diagnostic("cannot_run", message, Place(program.path), help))
+    return diagnostics
+
+
+def _with_nested(ops: Iterable[Op], within: str) -> Iterator[tuple[Op, str]]:
+    for op in ops:
+        yield op, f"{op}{within}"
+        for argument, net in op.nets.items():
+            # Only gradient ops run it.
+            if argument != "backward_step_net":
+                yield from _with_nested(net.ops, f" in {argument} of {op}{within}")

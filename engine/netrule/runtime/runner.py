@@ -1,0 +1,235 @@
+"""The runner: names and arrays in, names and arrays out."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
+from netrule.graph.program import Program
+from netrule.graph.tensors import Array, type_of
+from netrule.runtime.constants import Constant
+from netrule.runtime.executor import Executor
+from netrule.runtime.feeds import Feeds
+from netrule.runtime.kernels import OpFailure, unrunnable_ops
+from netrule.runtime.report import PlanRow, plan_rows
+from netrule.runtime.schedule import Schedule
+from netrule.runtime.steps import Values
+from netrule.runtime.weights import Weights
+
+if TYPE_CHECKING:
+    from netrule.runtime.onednn.device import Device
+
+Lower = Callable[[frozenset[int], frozenset[int]], Program]
+"""`lower(keep, fed)` fuses ops. Blobs keep their ids, `keep` survives, and `fed` is not constant."""
+
+_JOBS_KEPT = 4
+_NAMES_LISTED = 20
+
+
+class _Job(NamedTuple):
+    """How to get some blobs when some others are fed."""
+
+    executor: Executor
+    initial: Mapping[int, Constant]
+    """The first value of each carried blob that is not fed."""
+    carried: Mapping[int, int]
+    notes: list[str]
+
+
+class Runner:
+    """Runs a program. Several threads may call it; their runs take turns."""
+
+    def __init__(
+        self,
+        program: Program,
+        *,
+        backend: str = "auto",
+        precision: str = "f32",
+        threads: int | None = None,
+        lower: Lower | None = None,
+    ) -> None:
+        _check_options(backend, precision, threads)
+        self.program = program
+        self.notes: list[str] = []
+        """What the user should know about the last run."""
+        self._device: Device | str = "the NumPy backend was chosen"
+        self._device_notes: list[str] = []
+        self._lower = lower
+        self._sources = {**program.weights, **program.inputs}
+        self._blobs = {**self._sources, **program.final, **program.outputs}
+        self._feeds, self._weights = Feeds(program), Weights(program)
+        self._jobs: OrderedDict[tuple[frozenset[int], frozenset[int]], _Job] = OrderedDict()
+        self._state: Values = {}
+        self._last: Executor | None = None
+        self._lock = threading.Lock()
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Sequence[str] | None = None,
+        *,
+        profile: bool = False,
+    ) -> dict[str, Array]:
+        """Return the net's outputs, or the last values of the blobs that `outputs` names."""
+        wanted = self.program.outputs
+        if outputs is not None:
+            names = [outputs] if isinstance(outputs, str) else outputs
+            wanted = self._find(names, self._blobs, "unknown_output", "blob")
+        results = self.run_blobs(inputs, [*wanted.values()], profile=profile)
+        for name, blob in wanted.items():
+            if results[blob] is None:
+                raise error("unset_output", f'the run left "{name}" unset', self.program.path)
+        return {name: results[blob] for name, blob in wanted.items()}
+
+    def run_blobs(
+        self, inputs: Mapping[str, ArrayLike], blobs: Sequence[int], *, profile: bool = False
+    ) -> dict[int, Any]:
+        """Return the values of blobs by id. One that the run left unset is None."""
+        fed = self._find(inputs, self._sources, "unknown_input", "input or weight")
+        with self._lock, np.errstate(all="ignore"), self._threads():
+            values = {blob: self._feeds.convert(blob, inputs[name]) for name, blob in fed.items()}
+            job = self._job(frozenset(blobs), frozenset(values))
+            self._last, self.notes = job.executor, list(job.notes)
+            sources = self._state | values
+            for blob, constant in job.initial.items():
+                sources.setdefault(blob, constant.value)
+            try:
+                results = job.executor.run(sources, profile)
+            except OpFailure as failure:
+                raise self._explain(failure, job, sources, values) from failure.__cause__
+            for blob, last in job.carried.items():
+                self._state[blob] = _private_copy(results[last])
+            return {blob: _private_copy(results[blob]) for blob in blobs}
+
+    def plan(self) -> list[PlanRow]:
+        """Return how each op ran in the last run, with times if that run was profiled."""
+        with self._lock:
+            if self._last is None:
+                return []
+            return plan_rows(self.program, self._last.choices(), self._last.seconds)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        return nullcontext() if isinstance(self._device, str) else self._device
+
+    def _find(
+        self, names: Iterable[str], known: Mapping[str, int], id: str, what: str
+    ) -> dict[str, int]:
+        try:
+            return {name: known[name] for name in names}
+        except KeyError:
+            unknown = [str(name) for name in names if name not in known]
+        diagnostics = []
+        for name in unknown:
+            cause = "; optimize may have folded it away"
+            if name in self._blobs:
+                cause = ": the net computes that blob"
+            help = suggest(name, known) or f"the inputs are {_listed(self.program.inputs)}"
+            message = f'the model has no {what} named "{name}"{cause}'
+            diagnostics.append(Diagnostic(id, message, Place(self.program.path), help))
+        raise NetruleError(*diagnostics)
+
+    def _job(self, wanted: frozenset[int], fed: frozenset[int]) -> _Job:
+        key = wanted, fed
+        if key not in self._jobs:
+            self._jobs[key] = self._new_job(wanted, fed)
+            if len(self._jobs) > _JOBS_KEPT:
+                self._jobs.popitem(last=False)
+        self._jobs.move_to_end(key)
+        return self._jobs[key]
+
+    def _new_job(self, wanted: frozenset[int], fed: frozenset[int]) -> _Job:
+        program = self.program
+        results = wanted.union(program.carried.values())
+        schedule = Schedule(program, results)
+        unfed = [blob for blob in schedule.sources if blob not in fed]
+        if refused := [*unrunnable_ops(program, schedule.ops), *self._missing(unfed)]:
+            raise NetruleError(*refused)
+        if self._lower and not isinstance(self._device, str):
+            schedule = Schedule(self._lower(results, fed), results)
+        lowered = schedule.program
+        stored = [blob for blob in schedule.sources if blob not in fed and blob in lowered.tensors]
+        constants = self._weights.constants(lowered, stored)
+        initial = {blob: constants.pop(blob) for blob in program.carried if blob in constants}
+        executor = Executor(schedule, constants, self._device)
+        return _Job(executor, initial, program.carried, self._notes(unfed))
+
+    def _missing(self, unfed: list[int]) -> list[Diagnostic]:
+        program, place = self.program, Place(self.program.path)
+        absent = [b for b in unfed if b not in program.tensors and b not in self._state]
+        weights = [program.names[b] for b in absent if program.names[b] in program.weights]
+        diagnostics = []
+        for blob in absent:
+            name = program.names[blob]
+            if name in program.inputs:
+                expected = (
+                    f", of type {program.declared[blob]}," if blob in program.declared else ""
+                )
+                message = f'input "{name}"{expected} was not given'
+                diagnostics.append(Diagnostic("missing_input", message, place))
+        if weights:
+            message = f"these weights have no value: {_listed(weights, limit=None)}"
+            help = "give an init net that fills them, or feed them"
+            diagnostics.append(Diagnostic("missing_weights", message, place, help))
+        return diagnostics
+
+    def _notes(self, unfed: list[int]) -> list[str]:
+        program, notes = self.program, list(self._device_notes)
+        for blob in unfed:
+            if program.names[blob] in program.inputs:
+                source = "the init net's placeholder"
+                if blob in program.carried:
+                    source += ", or what an earlier run left in it"
+                notes.append(f'input "{program.names[blob]}" was not given, so it holds {source}')
+        if untrained := [program.names[b] for b in unfed if b in self._weights.untrained]:
+            notes.append(
+                f"untrained weights, which the init net fills at random: {_listed(untrained)}"
+            )
+        return notes
+
+    def _explain(self, failure: OpFailure, job: _Job, sources: Values, fed: Values) -> NetruleError:
+        """Name the model's own op that fails, and the inputs that reach it."""
+        program, schedule = self.program, job.executor.schedule
+        if schedule.program is not program:
+            schedule = Schedule(program, schedule.results)
+            stored = [b for b in schedule.sources if b not in sources and b in program.tensors]
+            try:
+                Executor(schedule, self._weights.constants(program, stored), "").run(sources)
+            except OpFailure as unfused:
+                failure = unfused
+        hints = []
+        for blob in sorted(schedule.sources_of(failure.op)):
+            name = program.names[blob]
+            if blob in fed:
+                hints.append(f'input "{name}" is {type_of(fed[blob])}')
+                if blob in program.declared:
+                    hints[-1] += f", and the model declares {program.declared[blob]}"
+            elif name in program.inputs:
+                hints.append(f'input "{name}" was not given')
+        return error("op_failed", str(failure), program.path, "; ".join(hints[:_NAMES_LISTED]))
+
+
+def _check_options(backend: str, precision: str, threads: int | None) -> None:
+    if backend not in ("auto", "numpy"):
+        raise error("bad_option", f'the backend must be "auto" or "numpy", not "{backend}"')
+    if precision != "f32":
+        raise error("bad_option", f'the only precision is "f32"; "{precision}" is not supported')
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
+        raise error("bad_option", f"threads must be a whole number from 1 to 1024, not {threads!r}")
+
+
+def _private_copy(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else deepcopy(value)
+
+
+def _listed(names: Iterable[str], limit: int | None = _NAMES_LISTED) -> str:
+    quoted = [f'"{name}"' for name in names]
+    rest = len(quoted) - len(quoted[:limit])
+    return (", ".join(quoted[:limit]) or "none") + (f" and {rest} more" if rest else "")

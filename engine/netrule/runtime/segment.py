@@ -1,0 +1,173 @@
+"""Bind a stretch of ops to kernels, for given input types.
+
+A segment ends after an op whose result has a shape that only running it reveals. So within one,
+every shape is known and checked before anything runs. Most nets are a single segment.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from netrule.graph.program import Op
+from netrule.graph.tensors import UNKNOWN, TensorType, type_of
+from netrule.ops.inference import infer_op
+from netrule.ops.registry import Known, OpError
+from netrule.runtime.constants import Constant, is_concrete
+from netrule.runtime.kernels import Kernel, OpFailure, kernel_for
+from netrule.runtime.report import Choice
+from netrule.runtime.schedule import Schedule, purity, reads, writes
+from netrule.runtime.steps import (
+    RunNet,
+    Step,
+    Values,
+    call_kernel,
+    control_step,
+    drop_step,
+    kernel_step,
+)
+
+if TYPE_CHECKING:
+    from netrule.runtime.onednn.device import Device
+    from netrule.runtime.onednn.stage import Stage
+
+_COMPUTED_ONCE = Choice("numpy", reason="its result is constant, and is computed once")
+
+
+@dataclass(eq=False)
+class Segment:
+    end: int
+    """The index of the first op after it."""
+    steps: list[Step] = field(default_factory=list)
+    owners: list[int] = field(default_factory=list)
+    """For each step, the index of the op that it serves."""
+    choices: list[Choice] = field(default_factory=list)
+    given: Values = field(default_factory=dict)
+    """The constants that NumPy kernels or later segments read."""
+    stage: Stage | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What the segments of one schedule share."""
+
+    schedule: Schedule
+    constants: dict[int, Constant]
+    """The blobs whose values do not depend on the inputs. Planning adds those that it computes."""
+    device: Device | str
+    """oneDNN, or the reason that it is not in use."""
+    run_net: RunNet
+    values: Values = field(default_factory=dict)
+
+
+class SegmentBuilder:
+    def __init__(self, context: Context, start: int, live: Mapping[int, Any]) -> None:
+        self.context, self.schedule, self.values = context, context.schedule, context.values
+        self.segment = Segment(start)
+        self.types = {blob: type_of(value) for blob, value in live.items() if value is not None}
+        self.constants = ChainMap[int, Constant]({}, context.constants)
+        if not isinstance(context.device, str):
+            self.segment.stage = context.device.stage(
+                self.values, self.constants, self.segment.steps
+            )
+        self.stage = self.segment.stage
+
+    def build(self) -> Segment:
+        segment, schedule = self.segment, self.schedule
+        is_static = True
+        while is_static and segment.end < len(schedule.ops):
+            op = schedule.ops[segment.end]
+            segment.choices.append(self._add(op, schedule.dead_after(segment.end)))
+            segment.owners += [segment.end] * (len(segment.steps) - len(segment.owners))
+            segment.end += 1
+            is_static = all(
+                blob in self.constants or is_concrete(self.types.get(blob, UNKNOWN))
+                for blob in writes(op)
+                if schedule.last_read.get(blob, len(schedule.ops)) < len(schedule.ops)
+            )
+        self._hand_on(is_last=segment.end == len(schedule.ops))
+        segment.owners += [segment.end - 1] * (len(segment.steps) - len(segment.owners))
+        return segment
+
+    def _add(self, op: Op, dead: set[int]) -> Choice:
+        kernel = kernel_for(op)
+        assert kernel is not None
+        known = [] if op.nets else [self._known(op, blob) for blob in op.inputs]
+        try:
+            results = infer_op(op, known) if op.kind and not op.nets else ()
+        except OpError as problem:
+            raise OpFailure(op, problem) from None
+        self.types.update(zip(op.outputs, results, strict=False))
+        if self._fold(kernel, op):
+            choice = _COMPUTED_ONCE
+            self.segment.steps.append(drop_step(self.values, tuple(dead)))
+        else:
+            choice = Choice("numpy", reason=str(self.context.device))
+            if self.stage:
+                choice = self.stage.bind(op, known, results, dead)
+            if choice.backend == "numpy":
+                self._add_numpy(kernel, op, dead)
+        if self.stage:
+            self.stage.release(dead)
+        return choice
+
+    def _known(self, op: Op, blob: int) -> Known:
+        constant = self.constants.get(blob)
+        if constant:
+            return Known(*constant.type, partial(getattr, constant, "value"))
+        if blob not in self.types:
+            raise OpFailure(op, f'it reads "{self.schedule.program.names[blob]}", which is unset')
+        return Known(*self.types[blob])
+
+    def _fold(self, kernel: Kernel, op: Op) -> bool:
+        """Compute `op` now, if it gives the same in every run of this segment."""
+        shared = self.context.constants
+        if op.nets or purity(op) != "pure":
+            return False
+        if any(blob in shared for blob in op.outputs):
+            return True
+        if all(blob in self.constants for blob in op.inputs):
+            inputs = [self.constants[blob].read() for blob in op.inputs]
+        elif op.kind in ("Shape", "Size") and is_concrete(self.types[op.inputs[0]]):
+            inputs = [_stand_in(self.types[op.inputs[0]])]
+        else:
+            return False
+        table = shared if all(blob in shared for blob in op.inputs) else self.constants
+        for blob, value in zip(op.outputs, call_kernel(kernel, op, inputs), strict=False):
+            table[blob] = Constant.holding(value)
+        return True
+
+    def _add_numpy(self, kernel: Kernel, op: Op, dead: set[int]) -> None:
+        steps = self.segment.steps
+        self._give(reads(op))
+        lent = self.stage.lend(reads(op)) if self.stage else set()
+        # A constant is put in the table once per run, so it stays there.
+        dropped = tuple(blob for blob in dead if blob not in self.constants)
+        if op.nets:
+            steps.append(control_step(kernel, op, self.values, self.context.run_net, lent))
+            steps.append(drop_step(self.values, dropped))
+        else:
+            steps.append(kernel_step(kernel, op, self.values, dropped))
+            if self.stage and lent:
+                self.stage.detach(op.outputs)
+
+    def _give(self, blobs: tuple[int, ...]) -> None:
+        constants = self.constants
+        self.segment.given.update({b: constants[b].value for b in blobs if b in constants})
+
+    def _hand_on(self, is_last: bool) -> None:
+        """Put what is still needed in the table of values."""
+        live = self.schedule.live_before(self.segment.end)
+        self._give(tuple(b for b in live if is_last or b not in self.context.constants))
+        if self.stage:
+            self.stage.finish(live, is_last)
+
+
+def _stand_in(type: TensorType) -> Any:
+    shape: Any = type.shape
+    return np.broadcast_to(np.float32(0), shape)
