@@ -28,6 +28,8 @@ class Known(NamedTuple):
     shape: tuple[Dim, ...] | None
     value: Callable[[], Array] | None = None
     """Reads the value, if it is known before the run."""
+    sizes: Array | None = None
+    """The value of a small integer tensor that is known only in part, as an array of `Dim`."""
 
 
 _kernels: dict[str, Callable[..., Any]] = {}

@@ -1,0 +1,165 @@
+"""Element types and shapes of a net's blobs, without running it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+from netrule.errors import error
+from netrule.graph.program import Op, Program
+from netrule.graph.tensors import UNKNOWN, Array, TensorType
+from netrule.ops.dims import check_size
+from netrule.ops.registry import Known, OpError, find_shape_rule
+from netrule.ops.small_values import SOURCE_KINDS, is_small, propagate
+
+
+def infer_op(op: Op, inputs: Sequence[Known]) -> tuple[TensorType, ...]:
+    """Return the type of each output, or raise OpError if the op cannot take such inputs."""
+    rule = find_shape_rule(op.kind)
+    result = rule(op, *inputs) if rule else ()
+    types = ((result,) if isinstance(result, TensorType) else tuple(result))[: len(op.outputs)]
+    for type in types:
+        if type.shape:
+            check_size(type.shape)
+    return types + (UNKNOWN,) * (len(op.outputs) - len(types))
+
+
+def input_types(program: Program) -> dict[int, TensorType]:
+    """Return the declared input types, each with a symbol of its own for its leading size.
+
+    The leading size of a vector is a batch too; a scalar has none.
+    """
+    types = {}
+    for count, (blob, (dtype, shape)) in enumerate(program.declared.items(), 1):
+        symbol = "N" if count == 1 else f"N{count}"
+        types[blob] = TensorType(dtype, shape and (symbol, *shape[1:]))
+    return types
+
+
+def infer(
+    program: Program, given: Mapping[int, TensorType], strict: bool = False
+) -> list[TensorType]:
+    """Return the type of every blob by id, for inputs of the `given` types.
+
+    An op that cannot take its inputs gives unknown types, or if `strict` an error. Nested nets are
+    never strict, since they may not run.
+    """
+    fed = set(program.inputs.values())
+    start = {blob: tensor.type for blob, tensor in program.tensors.items() if blob not in fed}
+    start |= given
+    carried = {blob: last for blob, last in program.carried.items() if blob not in given}
+    # A later run starts from what this one leaves. Widen once to cover that, then give up.
+    for widen in (_either, lambda first, last: UNKNOWN, None):
+        types = _Inference(program, start, given).run(program, strict)
+        if widen is None or all(
+            _either(types[b], types[c]) == types[b] for b, c in carried.items()
+        ):
+            break
+        start |= {blob: widen(types[blob], types[last]) for blob, last in carried.items()}
+    return types
+
+
+def _either(a: TensorType, b: TensorType) -> TensorType:
+    """Return what is true of both types."""
+    dtype = a.dtype if a.dtype == b.dtype else None
+    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+        return TensorType(dtype, None)
+    pairs = zip(a.shape, b.shape, strict=True)
+    return TensorType(dtype, tuple(m if m == n else None for m, n in pairs))
+
+
+class _Inference:
+    def __init__(
+        self, program: Program, start: Mapping[int, TensorType], fed: Iterable[int]
+    ) -> None:
+        self.types = [UNKNOWN] * len(program.names)
+        for blob, type in start.items():
+            self.types[blob] = type
+        self.valued: dict[int, Known] = {}
+        self.values_read = 0
+        self.memo: dict[tuple[Any, ...], tuple[TensorType, ...]] = {}
+        for blob in program.constants.difference(fed):
+            tensor = program.tensors[blob]
+            if tensor.load and is_small(tensor.type):
+                self.valued[blob] = Known(*tensor.type, self._counted(tensor.load))
+
+    def _counted(self, load: Callable[[], Any]) -> Callable[[], Array]:
+        def read() -> Any:
+            self.values_read += 1
+            return load()
+
+        return read
+
+    def run(self, program: Program, strict: bool) -> list[TensorType]:
+        types, valued = self.types, self.valued
+        for op in program.ops:
+            try:
+                results = self._results(op)
+            except OpError as cause:
+                if strict:
+                    raise error("bad_shape", f"{op}: {cause}", program.path) from None
+                continue
+            for blob, type in zip(op.outputs, results, strict=True):
+                types[blob] = type
+            if op.nets:
+                self._run_nested(op)
+            elif op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):
+                for blob, known in propagate(op, self._known(op), results):
+                    valued[blob] = known._replace(value=known.value and self._counted(known.value))
+        return types
+
+    def _known(self, op: Op) -> list[Known]:
+        return [self.valued.get(blob) or Known(*self.types[blob]) for blob in op.inputs]
+
+    def _results(self, op: Op) -> tuple[TensorType, ...]:
+        key: list[Any] = [op.kind, id(op.args), len(op.outputs)]
+        shareable = not op.nets
+        for blob in op.inputs:
+            key.append(self.types[blob])
+            if known := self.valued.get(blob):
+                key.append(True)
+                shareable = shareable and known.sizes is None
+        if shareable and (results := self.memo.get(tuple(key))) is not None:
+            return results
+        read_before = self.values_read
+        results = infer_op(op, self._known(op))
+        if shareable and self.values_read == read_before:
+            self.memo[tuple(key)] = results
+        return results
+
+    def _run_nested(self, op: Op) -> None:
+        types = self.types
+        if op.kind == "Do":
+            self._run_bound(op)
+            return
+        # A loop may change the type of whatever it writes. Other ops may rebind any name.
+        visible = op.captured if op.kind in ("If", "While") else {}
+        rewritten = {name for net in op.nets.values() for name in net.final if op.kind != "If"}
+        for net in op.nets.values():
+            for name, blob in net.inputs.items():
+                if name in visible and name not in rewritten:
+                    types[blob] = types[visible[name]]
+            self.run(net, strict=False)
+        if op.kind not in ("If", "While"):
+            return
+        for name, blob in op.exported.items():
+            sources = [net.final[name] for net in op.nets.values() if name in net.final]
+            if op.kind != "If" or len(sources) < len(("then", "else")):
+                sources += [op.captured[name]] if name in op.captured else []
+            types[blob] = reduce(_either, [types[source] for source in sources] or [UNKNOWN])
+
+    def _run_bound(self, op: Op) -> None:
+        """Infer a Do, whose `outer_blobs_idx` counts its inputs and then its outputs."""
+        bindings = list(zip(op.args["inner_blobs"], op.args["outer_blobs_idx"], strict=False))
+        for net in op.nets.values():
+            outer = dict(enumerate(net.names[blob] for blob in op.inputs + op.outputs))
+            read = {net.names[blob]: blob for blob in op.inputs}
+            written = {net.names[blob]: blob for blob in op.outputs}
+            for inner, index in bindings:
+                if inner in net.inputs and outer.get(index) in read:
+                    self.types[net.inputs[inner]] = self.types[read[outer[index]]]
+            self.run(net, strict=False)
+            for inner, index in bindings:
+                if inner in net.final and outer.get(index) in written:
+                    self.types[written[outer[index]]] = self.types[net.final[inner]]
