@@ -90,6 +90,8 @@ class Signature:
     weights_if: str | None = None
     fed: Sequence[str] = ()
     scratch: Sequence[str] = ()
+    hidden: Sequence[str] = ()
+    training_nets: Sequence[str] = ()
     scope: str = "shared"
     interface: str | None = None
 

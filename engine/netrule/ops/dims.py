@@ -141,3 +141,12 @@ def check_size(shape: Sequence[Dim]) -> None:
         raise OpError(
             f"it would make a tensor of shape {show(shape)}; the limit is {MAX_ELEMENTS:,} elements"
         )
+
+
+def either(a: TensorType, b: TensorType) -> TensorType:
+    """Return what is true of both types."""
+    dtype = a.dtype if a.dtype == b.dtype else None
+    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+        return TensorType(dtype, None)
+    pairs = zip(a.shape, b.shape, strict=True)
+    return TensorType(dtype, tuple(m if m == n else None for m, n in pairs))

@@ -9,7 +9,7 @@ from typing import Any
 from netrule.errors import error
 from netrule.graph.program import Op, Program
 from netrule.graph.tensors import UNKNOWN, Array, TensorType
-from netrule.ops.dims import check_size
+from netrule.ops.dims import check_size, either
 from netrule.ops.registry import Known, OpError, find_shape_rule
 from netrule.ops.small_values import SOURCE_KINDS, is_small, propagate
 
@@ -50,23 +50,12 @@ def infer(
     start |= given
     carried = {blob: last for blob, last in program.carried.items() if blob not in given}
     # A later run starts from what this one leaves. Widen once to cover that, then give up.
-    for widen in (_either, lambda first, last: UNKNOWN, None):
+    for widen in (either, lambda first, last: UNKNOWN, None):
         types = _Inference(program, start, given).run(program, strict)
-        if widen is None or all(
-            _either(types[b], types[c]) == types[b] for b, c in carried.items()
-        ):
+        if widen is None or all(either(types[b], types[c]) == types[b] for b, c in carried.items()):
             break
         start |= {blob: widen(types[blob], types[last]) for blob, last in carried.items()}
     return types
-
-
-def _either(a: TensorType, b: TensorType) -> TensorType:
-    """Return what is true of both types."""
-    dtype = a.dtype if a.dtype == b.dtype else None
-    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
-        return TensorType(dtype, None)
-    pairs = zip(a.shape, b.shape, strict=True)
-    return TensorType(dtype, tuple(m if m == n else None for m, n in pairs))
 
 
 class _Inference:
@@ -147,7 +136,7 @@ class _Inference:
             sources = [net.final[name] for net in op.nets.values() if name in net.final]
             if op.kind != "If" or len(sources) < len(("then", "else")):
                 sources += [op.captured[name]] if name in op.captured else []
-            types[blob] = reduce(_either, [types[source] for source in sources] or [UNKNOWN])
+            types[blob] = reduce(either, [types[source] for source in sources] or [UNKNOWN])
 
     def _run_bound(self, op: Op) -> None:
         """Infer a Do, whose `outer_blobs_idx` counts its inputs and then its outputs."""

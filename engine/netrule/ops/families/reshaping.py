@@ -50,7 +50,9 @@ def reshaped(shape: Shape | None, wanted: Shape) -> Shape:
         raise OpError(f"the shape {show(wanted)} may have one -1, and no other negative size")
     if shape is None:
         return tuple(None if dim in (0, -1) else dim for dim in wanted)
-    dims = [shape[i] if dim == 0 and i < len(shape) else dim for i, dim in enumerate(wanted)]
+    # An empty tensor takes each 0 at its word.
+    kept = () if 0 in shape else (None,) * len(shape) if None in shape else shape
+    dims = [kept[i] if dim == 0 and i < len(kept) else dim for i, dim in enumerate(wanted)]
     stated = [dim for dim in dims if dim != -1]
     count, taken = product(shape), product(stated)
     if isinstance(count, int) and isinstance(taken, int):
