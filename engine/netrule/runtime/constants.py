@@ -27,9 +27,13 @@ class Constant:
     def value(self) -> Any:
         return self._load()
 
+    @property
+    def is_loaded(self) -> bool:
+        return "value" in vars(self)
+
     def read(self) -> Any:
         """Return the value without keeping it."""
-        return self.value if "value" in vars(self) else self._load()
+        return self.value if self.is_loaded else self._load()
 
 
 def is_concrete(type: TensorType) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,12 @@ from netrule.graph.program import Op, Program
 from netrule.graph.tensors import Quantized
 from netrule.runtime.constants import Constant
 from netrule.runtime.kernels import OpFailure
+from netrule.runtime.onednn.arena import Arena
+from netrule.runtime.onednn.device import Device
 from netrule.runtime.report import Choice
 from netrule.runtime.schedule import Schedule
 from netrule.runtime.segment import Context, Segment, SegmentBuilder
 from netrule.runtime.steps import Values
-
-if TYPE_CHECKING:
-    from netrule.runtime.onednn.device import Device
 
 SHAPES_KEPT = 8
 """How many sets of shapes each stretch of the net stays planned for."""
@@ -32,7 +31,8 @@ class Executor:
         self, schedule: Schedule, constants: dict[int, Constant], device: Device | str
     ) -> None:
         self.schedule = schedule
-        self._context = Context(schedule, constants, device, _NestedNets().run)
+        arena = device if isinstance(device, str) else Arena(device)
+        self._context = Context(schedule, constants, arena, _NestedNets(constants, device).run)
         self._segments: dict[int, tuple[list[int], OrderedDict[Hashable, Segment]]] = {}
         self._ran: list[Segment] = []
         self.seconds: dict[int, float] | None = None
@@ -94,18 +94,25 @@ class Executor:
 
 
 class _NestedNets:
-    """Runs the nets inside ops, on NumPy."""
+    """Runs the nets inside ops. The outer net's constants are constants there too."""
 
-    def __init__(self) -> None:
-        self._executors: dict[Program, Executor] = {}
+    def __init__(self, constants: Mapping[int, Constant], device: Device | str) -> None:
+        self._outer, self._device = constants, device
+        self._schedules: dict[Program, Schedule] = {}
+        self._executors: dict[tuple[Program, tuple[Constant | None, ...]], Executor] = {}
+        self._constant_of: dict[int, Constant] = {}
 
     def run(self, program: Program, scope: Mapping[str, Any]) -> dict[str, Any]:
-        executor = self._executors.get(program)
-        if executor is None:
-            schedule = Schedule(program, program.final.values())
-            executor = self._executors[program] = Executor(schedule, {}, "it is in a nested net")
-        names = program.names
-        results = executor.run({b: scope.get(names[b]) for b in executor.schedule.sources})
+        if program not in self._schedules:
+            self._schedules[program] = Schedule(program, program.final.values())
+            self._constant_of = {id(c.value): c for c in self._outer.values() if c.is_loaded}
+        schedule = self._schedules[program]
+        sources = {blob: scope.get(program.names[blob]) for blob in schedule.sources}
+        constants = tuple([self._constant_of.get(id(value)) for value in sources.values()])
+        if (program, constants) not in self._executors:
+            by_blob = {blob: c for blob, c in zip(sources, constants, strict=True) if c}
+            self._executors[program, constants] = Executor(schedule, by_blob, self._device)
+        results = self._executors[program, constants].run(sources)
         return {n: results[blob] for n, blob in program.final.items() if results[blob] is not None}
 
 

@@ -66,6 +66,4 @@ def _with_nested(ops: Iterable[Op], within: str) -> Iterator[tuple[Op, str]]:
     for op in ops:
         yield op, f"{op}{within}"
         for argument, net in op.nets.items():
-            # Only gradient ops run it.
-            if argument != "backward_step_net":
-                yield from _with_nested(net.ops, f" in {argument} of {op}{within}")
+            yield from _with_nested(net.ops, f" in {argument} of {op}{within}")

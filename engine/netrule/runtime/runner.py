@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,19 +19,19 @@ from netrule.runtime.constants import Constant
 from netrule.runtime.executor import Executor
 from netrule.runtime.feeds import Feeds
 from netrule.runtime.kernels import OpFailure, unrunnable_ops
+from netrule.runtime.onednn.device import Device
+from netrule.runtime.onednn.library import Absent
 from netrule.runtime.report import PlanRow, plan_rows
 from netrule.runtime.schedule import Schedule
-from netrule.runtime.steps import Values
+from netrule.runtime.steps import NotFinite, Values
 from netrule.runtime.weights import Weights
-
-if TYPE_CHECKING:
-    from netrule.runtime.onednn.device import Device
 
 Lower = Callable[[frozenset[int], frozenset[int]], Program]
 """`lower(keep, fed)` fuses ops. Blobs keep their ids, `keep` survives, and `fed` is not constant."""
 
 _JOBS_KEPT = 4
 _NAMES_LISTED = 20
+_NOT_FINITE = "oneDNN would hide the NaN or infinity among its inputs"
 
 
 class _Job(NamedTuple):
@@ -40,7 +40,6 @@ class _Job(NamedTuple):
     executor: Executor
     initial: Mapping[int, Constant]
     """The first value of each carried blob that is not fed."""
-    carried: Mapping[int, int]
     notes: list[str]
 
 
@@ -62,11 +61,17 @@ class Runner:
         """What the user should know about the last run."""
         self._device: Device | str = "the NumPy backend was chosen"
         self._device_notes: list[str] = []
+        if backend == "auto":
+            try:
+                self._device = Device(threads)
+            except Absent as reason:
+                self._device = str(reason)
+                self._device_notes.append(f"{reason}, so every op runs on NumPy")
         self._lower = lower
         self._sources = {**program.weights, **program.inputs}
         self._blobs = {**self._sources, **program.final, **program.outputs}
         self._feeds, self._weights = Feeds(program), Weights(program)
-        self._jobs: OrderedDict[tuple[frozenset[int], frozenset[int]], _Job] = OrderedDict()
+        self._jobs: OrderedDict[Hashable, _Job] = OrderedDict()
         self._state: Values = {}
         self._last: Executor | None = None
         self._lock = threading.Lock()
@@ -96,17 +101,11 @@ class Runner:
         fed = self._find(inputs, self._sources, "unknown_input", "input or weight")
         with self._lock, np.errstate(all="ignore"), self._threads():
             values = {blob: self._feeds.convert(blob, inputs[name]) for name, blob in fed.items()}
-            job = self._job(frozenset(blobs), frozenset(values))
-            self._last, self.notes = job.executor, list(job.notes)
-            sources = self._state | values
-            for blob, constant in job.initial.items():
-                sources.setdefault(blob, constant.value)
             try:
-                results = job.executor.run(sources, profile)
-            except OpFailure as failure:
-                raise self._explain(failure, job, sources, values) from failure.__cause__
-            for blob, last in job.carried.items():
-                self._state[blob] = _private_copy(results[last])
+                results = self._run(frozenset(blobs), values, self._device, profile)
+            except NotFinite:
+                results = self._run(frozenset(blobs), values, _NOT_FINITE, profile)
+                self.notes.append(f"{_NOT_FINITE}, so this run was on NumPy")
             return {blob: _private_copy(results[blob]) for blob in blobs}
 
     def plan(self) -> list[PlanRow]:
@@ -136,30 +135,46 @@ class Runner:
             diagnostics.append(Diagnostic(id, message, Place(self.program.path), help))
         raise NetruleError(*diagnostics)
 
-    def _job(self, wanted: frozenset[int], fed: frozenset[int]) -> _Job:
-        key = wanted, fed
+    def _run(
+        self, wanted: frozenset[int], fed: Values, device: Device | str, profile: bool
+    ) -> Values:
+        job = self._job(wanted, frozenset(fed), device)
+        self._last, self.notes = job.executor, list(job.notes)
+        sources = self._state | fed
+        for blob, constant in job.initial.items():
+            sources.setdefault(blob, constant.value)
+        try:
+            results = job.executor.run(sources, profile)
+        except OpFailure as failure:
+            raise self._explain(failure, job, sources, fed) from failure.__cause__
+        for blob, last in self.program.carried.items():
+            self._state[blob] = _private_copy(results[last])
+        return results
+
+    def _job(self, wanted: frozenset[int], fed: frozenset[int], device: Device | str) -> _Job:
+        key = wanted, fed, device
         if key not in self._jobs:
-            self._jobs[key] = self._new_job(wanted, fed)
+            self._jobs[key] = self._new_job(wanted, fed, device)
             if len(self._jobs) > _JOBS_KEPT:
                 self._jobs.popitem(last=False)
         self._jobs.move_to_end(key)
         return self._jobs[key]
 
-    def _new_job(self, wanted: frozenset[int], fed: frozenset[int]) -> _Job:
+    def _new_job(self, wanted: frozenset[int], fed: frozenset[int], device: Device | str) -> _Job:
         program = self.program
         results = wanted.union(program.carried.values())
         schedule = Schedule(program, results)
         unfed = [blob for blob in schedule.sources if blob not in fed]
         if refused := [*unrunnable_ops(program, schedule.ops), *self._missing(unfed)]:
             raise NetruleError(*refused)
-        if self._lower and not isinstance(self._device, str):
+        if self._lower and isinstance(device, Device):
             schedule = Schedule(self._lower(results, fed), results)
         lowered = schedule.program
         stored = [blob for blob in schedule.sources if blob not in fed and blob in lowered.tensors]
         constants = self._weights.constants(lowered, stored)
         initial = {blob: constants.pop(blob) for blob in program.carried if blob in constants}
-        executor = Executor(schedule, constants, self._device)
-        return _Job(executor, initial, program.carried, self._notes(unfed))
+        executor = Executor(schedule, constants, device)
+        return _Job(executor, initial, self._notes(unfed))
 
     def _missing(self, unfed: list[int]) -> list[Diagnostic]:
         program, place = self.program, Place(self.program.path)

@@ -10,7 +10,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from netrule.ops.inference import infer_op
 from netrule.ops.registry import Known, OpError
 from netrule.runtime.constants import Constant, is_concrete
 from netrule.runtime.kernels import Kernel, OpFailure, kernel_for
+from netrule.runtime.onednn.arena import Arena
+from netrule.runtime.onednn.bind import bind
+from netrule.runtime.onednn.stage import Stage
 from netrule.runtime.report import Choice
 from netrule.runtime.schedule import Schedule, purity, reads, writes
 from netrule.runtime.steps import (
@@ -31,10 +34,6 @@ from netrule.runtime.steps import (
     drop_step,
     kernel_step,
 )
-
-if TYPE_CHECKING:
-    from netrule.runtime.onednn.device import Device
-    from netrule.runtime.onednn.stage import Stage
 
 _COMPUTED_ONCE = Choice("numpy", reason="its result is constant, and is computed once")
 
@@ -49,7 +48,8 @@ class Segment:
     choices: list[Choice] = field(default_factory=list)
     given: Values = field(default_factory=dict)
     """The constants that NumPy kernels or later segments read."""
-    stage: Stage | None = None
+    memory: object = None
+    """Keeps alive what oneDNN's steps point at."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,8 @@ class Context:
     schedule: Schedule
     constants: dict[int, Constant]
     """The blobs whose values do not depend on the inputs. Planning adds those that it computes."""
-    device: Device | str
-    """oneDNN, or the reason that it is not in use."""
+    arena: Arena | str
+    """oneDNN's memory, or the reason that oneDNN is not in use."""
     run_net: RunNet
     values: Values = field(default_factory=dict)
 
@@ -71,11 +71,10 @@ class SegmentBuilder:
         self.segment = Segment(start)
         self.types = {blob: type_of(value) for blob, value in live.items() if value is not None}
         self.constants = ChainMap[int, Constant]({}, context.constants)
-        if not isinstance(context.device, str):
-            self.segment.stage = context.device.stage(
-                self.values, self.constants, self.segment.steps
-            )
-        self.stage = self.segment.stage
+        self.stage = None
+        if isinstance(context.arena, Arena):
+            steps = self.segment.steps
+            self.stage = Stage(context.arena, self.values, steps, self.types, self.constants)
 
     def build(self) -> Segment:
         segment, schedule = self.segment, self.schedule
@@ -102,16 +101,20 @@ class SegmentBuilder:
             results = infer_op(op, known) if op.kind and not op.nets else ()
         except OpError as problem:
             raise OpFailure(op, problem) from None
+        self.types.update(dict.fromkeys(writes(op), UNKNOWN))
         self.types.update(zip(op.outputs, results, strict=False))
         if self._fold(kernel, op):
             choice = _COMPUTED_ONCE
-            self.segment.steps.append(drop_step(self.values, tuple(dead)))
+        elif self.stage:
+            choice = bind(self.stage, op, dead)
         else:
-            choice = Choice("numpy", reason=str(self.context.device))
-            if self.stage:
-                choice = self.stage.bind(op, known, results, dead)
-            if choice.backend == "numpy":
-                self._add_numpy(kernel, op, dead)
+            choice = Choice("numpy", reason=str(self.context.arena))
+        # A constant is put in the table once per run, so it stays there.
+        dropped = tuple(blob for blob in dead if blob not in self.constants)
+        if choice.backend == "numpy" and choice is not _COMPUTED_ONCE:
+            self._add_numpy(kernel, op, dropped)
+        elif in_table := [b for b in dropped if not (self.stage and self.stage.holds(b))]:
+            self.segment.steps.append(drop_step(self.values, in_table))
         if self.stage:
             self.stage.release(dead)
         return choice
@@ -139,22 +142,21 @@ class SegmentBuilder:
             return False
         table = shared if all(blob in shared for blob in op.inputs) else self.constants
         for blob, value in zip(op.outputs, call_kernel(kernel, op, inputs), strict=False):
-            table[blob] = Constant.holding(value)
+            if value is not None:
+                table[blob] = Constant.holding(value)
         return True
 
-    def _add_numpy(self, kernel: Kernel, op: Op, dead: set[int]) -> None:
+    def _add_numpy(self, kernel: Kernel, op: Op, dropped: tuple[int, ...]) -> None:
         steps = self.segment.steps
         self._give(reads(op))
         lent = self.stage.lend(reads(op)) if self.stage else set()
-        # A constant is put in the table once per run, so it stays there.
-        dropped = tuple(blob for blob in dead if blob not in self.constants)
         if op.nets:
             steps.append(control_step(kernel, op, self.values, self.context.run_net, lent))
             steps.append(drop_step(self.values, dropped))
         else:
             steps.append(kernel_step(kernel, op, self.values, dropped))
             if self.stage and lent:
-                self.stage.detach(op.outputs)
+                self.stage.detach(op.outputs, min(lent))
 
     def _give(self, blobs: tuple[int, ...]) -> None:
         constants = self.constants
@@ -165,7 +167,7 @@ class SegmentBuilder:
         live = self.schedule.live_before(self.segment.end)
         self._give(tuple(b for b in live if is_last or b not in self.context.constants))
         if self.stage:
-            self.stage.finish(live, is_last)
+            self.segment.memory = self.stage.finish(live, is_last)
 
 
 def _stand_in(type: TensorType) -> Any:

@@ -17,16 +17,20 @@ Values = dict[int, Any]
 """A blob that an op left unset is None or absent."""
 
 Step = Callable[[], int | None]
-"""Returns oneDNN's status, if it called oneDNN."""
+"""Returns oneDNN's status, if it called oneDNN: anything but 0 is a failure."""
 
 RunNet = Callable[[Program, Mapping[str, Any]], dict[str, Any]]
+
+
+class NotFinite(Exception):
+    """NaN or infinity was about to enter oneDNN, whose Relu and MaxPool would hide it."""
 
 
 def call_kernel(kernel: Kernel, op: Op, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """Return the kernel's results, with NumPy's scalars as 0-d arrays."""
     try:
         results = kernel(op, *inputs)
-    except NetruleError:
+    except (NetruleError, NotFinite):
         raise
     except (OpError, OpFailure) as problem:
         raise OpFailure(op, problem) from None

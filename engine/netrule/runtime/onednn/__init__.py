@@ -1,0 +1,1 @@
+"""oneDNN, through its version 3 C API."""

@@ -1,0 +1,70 @@
+"""Decide whether oneDNN runs an op, and if so add its steps."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+from netrule.graph.program import Op
+from netrule.runtime.constants import is_concrete
+from netrule.runtime.onednn.bindings import elementwise, movement, norms, products, windows
+from netrule.runtime.onednn.device import Declined
+from netrule.runtime.onednn.stage import Stage
+from netrule.runtime.onednn.views import VIEWS, bind_view
+from netrule.runtime.report import Choice
+from netrule.runtime.schedule import purity
+
+BINDINGS = {
+    kind: binding
+    for family in (elementwise, movement, norms, products, windows)
+    for kind, binding in family.BINDINGS.items()
+}
+_MAX_RANK = 6
+# Some of oneDNN's kernels hold offsets in bytes in 32 bits.
+_MAX_ELEMENTS = 2**29 - 1
+
+
+def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
+    """Plan `op`, whose shape rule has passed. Nothing needs the blobs `dead` after it."""
+    stage.implementation = ""
+    stage.overwritable = {b for b, reads in Counter(op.inputs).items() if reads == 1 and b in dead}
+    try:
+        if op.kind in VIEWS and purity(op) == "pure":
+            _check_tensor(stage, op.inputs[0])
+            bind_view(stage, op, dead)
+        elif op.kind in BINDINGS:
+            for blob in (*op.inputs, op.outputs[0]):
+                _check_tensor(stage, blob)
+            if op.kind != "Concat" and not dead.issuperset(op.outputs[1:]):
+                raise Declined("oneDNN gives only its first output, and another is needed")
+            stage.hold(op.outputs[0], BINDINGS[op.kind](stage, op, stage.shape(op.outputs[0])))
+        else:
+            raise Declined(_why_unbound(op))
+    except Declined as reason:
+        return Choice("numpy", reason=str(reason))
+    return Choice("onednn", stage.implementation)
+
+
+def _check_tensor(stage: Stage, blob: int) -> None:
+    type = stage.type(blob)
+    if not is_concrete(type):
+        raise Declined("its shapes are known only once it has run")
+    if type.dtype != "float32":
+        raise Declined(f"it works on {type.dtype}, and only float32 goes to oneDNN")
+    shape = stage.shape(blob)
+    if not shape or 0 in shape:
+        raise Declined(f"it works on {'an empty' if shape else 'a 0-d'} tensor")
+    if len(shape) > _MAX_RANK or math.prod(shape) > _MAX_ELEMENTS:
+        raise Declined(f"a tensor of type {type} is beyond oneDNN's limits")
+
+
+def _why_unbound(op: Op) -> str:
+    if op.nets:
+        return "it runs nested nets, whose ops are planned in their turn"
+    if op.kind is None:
+        return "it has a registered kernel"
+    if op.kind.startswith("Int8"):
+        return "oneDNN's int8 arithmetic rounds differently from Caffe2's"
+    if op.kind in elementwise.LEAVE_THE_REALS:
+        return "it can give NaN or infinity, which oneDNN would hide"
+    return f"oneDNN has no primitive for {op.kind}"

@@ -1,0 +1,150 @@
+"""Functions of one or more tensors, element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from netrule.graph.program import Op
+from netrule.ops.broadcast import aligned_shape
+from netrule.runtime.onednn.arena import View
+from netrule.runtime.onednn.bindings import Binding
+from netrule.runtime.onednn.device import Declined, Eltwise
+from netrule.runtime.onednn.layout import Layout, Shape
+from netrule.runtime.onednn.library import FORWARD_INFERENCE, Algorithm, Arg
+from netrule.runtime.onednn.stage import Stage
+
+LEAVE_THE_REALS = frozenset({"Exp", "Log", "Sqrt", "Rsqrt", "Reciprocal", "Pow"})
+RELU = Eltwise(Algorithm.RELU)
+
+
+def _clip(low: float | None, high: float | None) -> Eltwise:
+    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    if not low <= high:
+        raise Declined("its lower limit is above its upper one")
+    return Eltwise(Algorithm.CLIP, low, high)
+
+
+_FUNCTIONS: dict[str, Callable[[Mapping[str, Any]], Eltwise]] = {
+    "Abs": lambda args: Eltwise(Algorithm.ABS),
+    "Clip": lambda args: _clip(args["min"], args["max"]),
+    "Elu": lambda args: Eltwise(Algorithm.ELU, args["alpha"]),
+    "Gelu": lambda args: Eltwise(Algorithm.GELU_TANH if args["fast_gelu"] else Algorithm.GELU_ERF),
+    "HardSigmoid": lambda args: Eltwise(Algorithm.HARD_SIGMOID, args["alpha"], args["beta"]),
+    "LeakyRelu": lambda args: Eltwise(Algorithm.RELU, args["alpha"]),
+    "Negative": lambda args: Eltwise(Algorithm.LINEAR, -1),
+    "Relu": lambda args: RELU,
+    "ReluN": lambda args: _clip(0, args["n"]),
+    "Scale": lambda args: Eltwise(Algorithm.LINEAR, args["scale"]),
+    "Sigmoid": lambda args: Eltwise(Algorithm.LOGISTIC),
+    "Sqr": lambda args: Eltwise(Algorithm.SQUARE),
+    "Swish": lambda args: Eltwise(Algorithm.SWISH, 1),
+    "Tanh": lambda args: Eltwise(Algorithm.TANH),
+}
+_OPERATORS = {
+    "Add": Algorithm.ADD,
+    "Sub": Algorithm.SUB,
+    "Mul": Algorithm.MUL,
+    "Div": Algorithm.DIV,
+}
+_FOLDS = {
+    "Sum": Algorithm.ADD,
+    "SumRelu": Algorithm.ADD,
+    "Max": Algorithm.MAX,
+    "Min": Algorithm.MIN,
+}
+
+
+def activation(op: Op) -> Eltwise | None:
+    """Return the function that a fused op applies last."""
+    if op.kind in ("ConvRelu", "SumRelu"):
+        return RELU
+    kind = op.args.get("activation")
+    if kind and kind not in _FUNCTIONS:
+        raise Declined(f"oneDNN has no primitive for {kind}")
+    return _FUNCTIONS[kind](op.args) if kind else None
+
+
+def apply(stage: Stage, function: Eltwise, x: int) -> View:
+    source = stage.read(x, stage.order(x))
+    result = stage.result_for(x, source)
+    flat = stage.device.describe(Layout.dense([source.layout.size]))
+    algorithm, alpha, beta = function
+    design = stage.device.design(
+        "eltwise_forward", FORWARD_INFERENCE, algorithm, flat, flat, alpha, beta
+    )
+    stage.run(design, {Arg.SRC: source, Arg.DST: result})
+    return result
+
+
+def combine(
+    stage: Stage,
+    operator: Algorithm,
+    a: int,
+    b: int,
+    b_shape: Shape | None = None,
+    then: Eltwise | None = None,
+) -> View:
+    """Return `a operator b`, where b, seen as `b_shape`, may be stretched to a's shape."""
+    shape, b_shape = stage.shape(a), b_shape or stage.shape(b)
+    b_shape = (1,) * (len(shape) - len(b_shape)) + b_shape
+    if np.broadcast_shapes(shape, b_shape) != shape:
+        raise Declined("oneDNN stretches only the second operand")
+    if stage.shape(b) == shape:
+        order = stage.order(a if stage.holds(a) or not stage.holds(b) else b)
+        left, right = stage.read(a, order), stage.read(b, order)
+        layouts = [Layout.dense([left.layout.size])] * 2
+    else:
+        left, right = stage.read(a, stage.order(a)), stage.read(b)
+        layouts = [left.layout, Layout.dense(b_shape)]
+    whole, part = map(stage.device.describe, layouts)
+    design = stage.device.design("binary", operator, whole, part, whole, then=then)
+    stage.require_fast(design)
+    result = stage.result_for(a, left)
+    stage.run(design, {Arg.SRC: left, Arg.SRC_1: right, Arg.DST: result})
+    return result
+
+
+def add(stage: Stage, a: int, b: int, shape: Shape, then: Eltwise | None) -> View:
+    """Return a + b, which has `shape` by NumPy's rule."""
+    if stage.shape(a) != shape:
+        a, b = b, a
+    return combine(stage, Algorithm.ADD, a, b, then=then)
+
+
+def _function(stage: Stage, op: Op, shape: Shape) -> View:
+    return apply(stage, _FUNCTIONS[op.kind or ""](op.args), op.inputs[0])
+
+
+def _binary(stage: Stage, op: Op, shape: Shape) -> View:
+    a, b = op.inputs
+    if op.kind == "Div" and not (b in stage.constants and stage.constants[b].read().all()):
+        raise Declined("it can divide by zero, which oneDNN would hide")
+    if op.kind in ("Add", "Mul") and stage.shape(a) != shape:
+        a, b = b, a
+    b_shape = aligned_shape(op.args, stage.shape(a), stage.shape(b))
+    return combine(stage, _OPERATORS[op.kind or ""], a, b, b_shape)
+
+
+def _fold(stage: Stage, op: Op, shape: Shape) -> View:
+    if len(op.inputs) < 2:
+        raise Declined("it has a single input")
+    operator, (total, *middle, last) = _FOLDS[op.kind or ""], op.inputs
+    for blob in middle:
+        partial = combine(stage, operator, total, blob)
+        total = stage.temporary(partial)
+    return combine(stage, operator, total, last, then=activation(op))
+
+
+def _fused_sum(stage: Stage, op: Op, shape: Shape) -> View:
+    return add(stage, op.inputs[0], op.inputs[1], shape, activation(op))
+
+
+BINDINGS: dict[str, Binding] = {
+    **dict.fromkeys(_FUNCTIONS, _function),
+    **dict.fromkeys(_OPERATORS, _binary),
+    **dict.fromkeys(_FOLDS, _fold),
+    "FusedSum": _fused_sum,
+}

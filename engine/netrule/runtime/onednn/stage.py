@@ -1,0 +1,210 @@
+"""Plan one segment's oneDNN work: where each value lies, and the steps that put it there.
+
+A value is either held, which means that oneDNN wrote it into the arena, or in the table of NumPy
+values. Either may have further copies in the arena, in other orders.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from itertools import count
+from typing import cast
+
+from netrule.graph.tensors import Array, TensorType
+from netrule.runtime.constants import Constant
+from netrule.runtime.onednn import handoff
+from netrule.runtime.onednn.arena import Allocation, Arena, Buffer, View
+from netrule.runtime.onednn.device import Declined, Handle
+from netrule.runtime.onednn.layout import Layout, Order, Shape, plain
+from netrule.runtime.onednn.library import Arg
+from netrule.runtime.onednn.packing import Packed, pack
+from netrule.runtime.steps import Step, Values
+
+
+class Stage:
+    def __init__(
+        self,
+        arena: Arena,
+        values: Values,
+        steps: list[Step],
+        types: MutableMapping[int, TensorType],
+        constants: MutableMapping[int, Constant],
+    ) -> None:
+        self.device, self.constants = arena.device, constants
+        self.implementation = ""
+        """The implementation of the current op's main primitive."""
+        self.overwritable: set[int] = set()
+        """The blobs that the current op reads once, and that nothing reads after it."""
+        self._arena, self._values, self._steps, self._types = arena, values, steps, types
+        self._allocation = Allocation(self.device)
+        self._held: dict[int, View] = {}
+        self._copies: dict[int, list[View]] = defaultdict(list)
+        self._likely_order: dict[int, Order] = {}
+        self._packed: list[Packed] = []
+        self._fresh_blobs = count(-1, -1)
+        self._temporaries: list[int] = []
+
+    def type(self, blob: int) -> TensorType:
+        return self.constants[blob].type if blob in self.constants else self._types[blob]
+
+    def shape(self, blob: int) -> Shape:
+        return cast(Shape, self.type(blob).shape)
+
+    def holds(self, blob: int) -> bool:
+        return blob in self._held
+
+    def held(self, blob: int) -> View:
+        return self._held[blob]
+
+    def hold(self, blob: int, view: View) -> None:
+        """Record that `view` has the value of `blob`."""
+        view.buffer.users += 1
+        self._held[blob] = view
+        self._types[blob] = TensorType("float32", view.layout.shape)
+
+    def temporary(self, value: View | Array) -> int:
+        """Return a blob, for the current op only, that has a partial result or a constant."""
+        blob = next(self._fresh_blobs)
+        if isinstance(value, View):
+            self.hold(blob, value)
+            self.overwritable.add(blob)
+            self._temporaries.append(blob)
+        else:
+            self.constants[blob] = Constant.holding(value)
+        return blob
+
+    def order(self, blob: int) -> Order:
+        """Return the order in which `blob` is cheapest to read."""
+        if blob in self._held:
+            return self._held[blob].layout.nearest_order()
+        return self._likely_order.get(blob, plain(len(self.shape(blob))))
+
+    def new(self, shape: Shape, order: Order | None = None) -> View:
+        """Return a fresh buffer. It is freed after the current op, unless a blob is held in it."""
+        layout = Layout.dense(shape, order)
+        return View(self._allocation.take(layout.nbytes), layout)
+
+    def read(self, blob: int, order: Order | None = None) -> View:
+        """Return `blob` as a dense tensor in `order`, by default the plain one."""
+        shape = self.shape(blob)
+        order = order or plain(len(shape))
+        layout = Layout.dense(shape, order)
+        if blob in self.constants:
+            packed = self.arranged(blob, Layout.dense(shape), self.device.describe(layout))
+            return packed.seen_as(layout)
+        held = self._held.get(blob)
+        for view in [*([held] if held else []), *self._copies[blob]]:
+            if view.layout.is_dense(order):
+                return view.seen_as(layout)
+        view = self.new(shape, order)
+        if held:
+            self.copy(held, view)
+        else:
+            self._borrow(blob, view, order)
+        view.buffer.users += 1
+        self._copies[blob].append(view)
+        return view
+
+    def arranged(self, blob: int, seen_as: Layout, wanted: Handle) -> View:
+        """Return weights in a layout of oneDNN's choice. `seen_as` lays its axes over theirs."""
+        nbytes = self.device.nbytes(wanted)
+        if blob in self.constants:
+            packed = pack(self.device, self.constants[blob], seen_as, wanted)
+            self._packed.append(packed)
+            if not packed.is_finite:
+                self._steps.append(handoff.not_finite_step)
+            return View(Buffer(0, nbytes, own=packed.data), seen_as)
+        source, descriptor = self.read(blob), self.device.describe(seen_as)
+        if self.device.same_layout(descriptor, wanted):
+            return source
+        target = View(self._allocation.take(nbytes), seen_as)
+        design = self.device.design_reorder(descriptor, wanted)
+        self._steps.append(self._call(design, {Arg.SRC: source, Arg.DST: target}))
+        return target
+
+    def may_overwrite(self, blob: int, view: View) -> bool:
+        """Return whether the current op may write over `view`, which `read(blob)` gave."""
+        buffer = view.buffer
+        return blob in self.overwritable and buffer.users == 1 and not buffer.is_borrowed
+
+    def result_for(self, blob: int, view: View) -> View:
+        """Return where to put a result laid out like `view`: in its place, if nothing minds."""
+        if self.may_overwrite(blob, view):
+            return view
+        return View(self._allocation.take(view.layout.nbytes), view.layout)
+
+    def copy(self, source: View, target: View) -> None:
+        self._steps.append(self._reorder(source, target))
+
+    def describe(self, view: View) -> Handle:
+        return self.device.describe(view.layout)
+
+    def run(self, design: Handle, operands: Mapping[int, View]) -> None:
+        self._steps.append(self._call(design, operands))
+        self.implementation = self.implementation or self.device.implementation(design)
+
+    def require_fast(self, design: Handle) -> Handle:
+        if self.device.implementation(design).startswith("ref"):
+            raise Declined("oneDNN has only its slow reference code for this case")
+        return design
+
+    def lend(self, blobs: Iterable[int]) -> set[int]:
+        """Show the held ones of `blobs` to a NumPy kernel, without a copy, and return them."""
+        lent = self._held.keys() & blobs
+        for blob in lent:
+            array = self._allocation.array(self._held[blob])
+            self._steps.append(handoff.lend_step(self._values, blob, array))
+        return lent
+
+    def detach(self, results: Sequence[int], lent: int) -> None:
+        """Keep the results of a kernel that was lent a blob from pointing into the arena."""
+        self._steps.append(handoff.detach_step(self._arena, self._values, results))
+        # NumPy's elementwise functions keep the order of their inputs.
+        alike = (blob for blob in results if self.shape(blob) == self.shape(lent))
+        self._likely_order.update(dict.fromkeys(alike, self.order(lent)))
+
+    def release(self, dead: Iterable[int]) -> None:
+        """End the current op. Nothing reads `dead` any more."""
+        for blob in (*dead, *self._temporaries):
+            held = self._held.pop(blob, None)
+            for view in [*([held] if held else []), *self._copies.pop(blob, [])]:
+                view.buffer.users -= 1
+        self._temporaries.clear()
+        self._allocation.free_unused()
+
+    def finish(self, live: Iterable[int], is_last: bool) -> object:
+        """Copy `live` out of the arena. Return what must last as long as the steps do."""
+        for blob in filter(self.holds, live):
+            array = self._allocation.array(self.read(blob) if is_last else self._held[blob])
+            self._steps.append(handoff.copy_out_step(self._values, blob, array))
+        self._arena.place(self._allocation)
+        return self._allocation, self._packed
+
+    def _borrow(self, blob: int, target: View, order: Order) -> None:
+        target.buffer.is_borrowed = True
+        shape, from_plain = target.layout.shape, None
+        if not target.layout.is_dense(plain(len(shape))):
+            source = View(Buffer(0, 0), Layout.dense(shape))
+            from_plain = source.buffer, self._reorder(source, target)
+        self._steps.append(
+            handoff.borrow_step(
+                self._arena, self._values, blob, shape, order, target.buffer, from_plain
+            )
+        )
+
+    def _reorder(self, source: View, target: View) -> Step:
+        layouts = (self.device.describe(view.layout.squeezed()) for view in (source, target))
+        return self._call(self.device.design_reorder(*layouts), {Arg.SRC: source, Arg.DST: target})
+
+    def _call(self, design: Handle, operands: Mapping[int, View]) -> Step:
+        device = self.device
+        if nbytes := device.nbytes(device.wanted(design, Arg.SCRATCHPAD)):
+            scratch = View(self._allocation.take(nbytes), Layout((), ()))
+            operands = {**operands, Arg.SCRATCHPAD: scratch}
+        memories = {}
+        for arg, (buffer, _, offset) in operands.items():
+            address = None if buffer.own is None else buffer.own.ctypes.data + offset
+            memories[arg] = device.memory(device.wanted(design, arg), address)
+            buffer.memories.append((memories[arg], offset))
+        return device.call(design, memories)
