@@ -10,7 +10,9 @@ import numpy as np
 from netrule.graph.columns import NONE
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.program import Op, Program
-from netrule.graph.tensors import Array
+from netrule.graph.tensors import Array, Tensor
+
+_UNSET = Tensor.holding(np.empty(0, np.float32))
 
 
 def to_program(graph: Graph) -> Program:
@@ -23,6 +25,11 @@ class _Builder:
         self.graph = graph
         self.names = [graph.names[name] for name in graph.blobs.name.tolist()]
         self.nested: dict[int, dict[str, int]] = defaultdict(dict)
+        self.hidden = {
+            index: settings.signature.hidden
+            for index, settings in enumerate(graph.settings)
+            if settings.signature and settings.signature.hidden
+        }
         for index, net in enumerate(graph.nets):
             self.nested[net.owner].setdefault(net.argument, index)
 
@@ -32,9 +39,13 @@ class _Builder:
         written = np.flatnonzero(here & (blobs.role == Role.ACTIVATION))
         final = self._by_name(written[np.argsort(graph.flow.written_at[written], kind="stable")])
         sources = np.flatnonzero(here & (blobs.role != Role.ACTIVATION))
-        is_weight = blobs.role[sources] == Role.WEIGHT
+        # A hidden blob that nothing fills is optional: it is empty unless it is fed.
+        hidden = {name for names in self.hidden.values() for name in names}
+        unused = sources[blobs.role[sources] == Role.UNUSED].tolist()
+        unset = [blob for blob in unused if self.names[blob] in hidden]
+        is_weight = (blobs.role[sources] == Role.WEIGHT) | np.isin(sources, unset)
         is_fed = np.isin(blobs.role[sources], (Role.INPUT, Role.UNUSED, Role.CAPTURE))
-        inputs = self._by_name(sources[is_fed])
+        inputs = self._by_name(sources[is_fed & ~is_weight])
         outputs = self._by_name(ports.blob[ports.is_output & (ports.net == net)])
         carriers = np.flatnonzero(here & (blobs.carries != NONE))
         is_main, init = net == MAIN_NET, graph.init
@@ -47,7 +58,8 @@ class _Builder:
             weights=self._by_name(sources[is_weight]),
             outputs=outputs if is_main else final,
             final=final,
-            tensors={b: blobs.tensor[b] for b in sources.tolist() if blobs.tensor[b]},
+            tensors={b: blobs.tensor[b] for b in sources.tolist() if blobs.tensor[b]}
+            | dict.fromkeys(unset, _UNSET),
             constants=frozenset(sources[graph.flow.is_constant[sources]].tolist()),
             carried=dict(zip(blobs.carries[carriers].tolist(), carriers.tolist(), strict=True)),
             declared={blob: declared[name] for name, blob in inputs.items() if name in declared},
@@ -74,9 +86,16 @@ class _Builder:
             op = Op(
                 position, type, kind, args, inputs[row], outputs[row], problem, seed, sources or ()
             )
+            if settings in self.hidden:
+                read = self._by_name(flow.reads.blob[flow.reads.op == row])
+                op = op._replace(inputs=(*op.inputs, *map(read.__getitem__, self.hidden[settings])))
             if row in self.nested:
+                signature = graph.settings[settings].signature
+                skipped = signature.training_nets if signature else ()
                 op = op._replace(
-                    nets={name: self.build(index) for name, index in self.nested[row].items()},
+                    nets={
+                        n: self.build(i) for n, i in self.nested[row].items() if n not in skipped
+                    },
                     captured=self._by_name(flow.reads.blob[flow.reads.op == row]),
                     exported=self._by_name(flow.writes.blob[flow.writes.op == row]),
                 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -174,7 +175,7 @@ class _NetReader:
     def _hidden_accesses(
         self, first_write: Array, writes: Edges, controls: Edges
     ) -> tuple[Edges, Edges]:
-        """Read the nested nets. Return the reads and writes that they and control inputs add."""
+        """Read the nested nets. Return the reads and writes that no op lists."""
         nested = {
             settings: list(nested_nets(self.pools.settings[settings], self.file.name))
             for settings in np.unique(self.ops.settings).tolist()
@@ -210,6 +211,10 @@ class _NetReader:
             hidden[0].extend((position, name) for name in sorted(needed))
             hidden[1].extend((position, name) for name in sorted(written - listed))
             written_inside |= written | needed
+        for settings in nested:
+            if (signature := self.pools.settings[settings].signature) and signature.hidden:
+                readers = np.flatnonzero(self.ops.settings == settings).tolist()
+                hidden[0].extend(product(readers, self.pools.name_ids(signature.hidden).tolist()))
         waits = controls.take(first_write[controls.blob] < controls.op)
         hidden[0].extend(zip(waits.op.tolist(), waits.blob.tolist(), strict=True))
         reads, made_inside = (np.array(pairs, np.int64).reshape(-1, 2) for pairs in hidden)
@@ -227,7 +232,7 @@ class _NetReader:
         outputs: Ports,
         filled: Array,
     ) -> Array:
-        """Make the net's blobs, and bind its edges and ports. Return the names read from outside."""
+        """Make the net's blobs and bind its edges and ports. Return the names read from outside."""
         pools, is_main = self.pools, self.net == MAIN_NET
         free = reads.blob[Versions(writes.blob, writes.op).read(reads.blob, reads.op) == NONE]
         never_written = outputs.blob[~np.isin(outputs.blob, writes.blob)]

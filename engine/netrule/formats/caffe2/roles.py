@@ -24,7 +24,7 @@ _PLAIN, _WEIGHT, _FED, _DATA = range(4)
 
 
 def assign_roles(graph: Graph, fed: Mapping[str, str]) -> Graph:
-    """Return the graph with the role and evidence of each source. `fed` gives known inputs' evidence."""
+    """Return the graph with each source's role and evidence. `fed` gives that of known inputs."""
     blobs, flow = graph.blobs, graph.flow
     is_source = (blobs.net == MAIN_NET) & (blobs.role == Role.INPUT)
     is_filled = blobs.tensor != None  # noqa: E711
@@ -42,6 +42,10 @@ def assign_roles(graph: Graph, fed: Mapping[str, str]) -> Graph:
     settle(is_source & ~is_used, Role.UNUSED, "listed as an input, but nothing reads or fills it")
     only_as_weight = as_weight & ~mask(len(blobs), flow.reads.blob[uses >= _FED])
     settle(is_source & only_as_weight, Role.WEIGHT, "read as a weight, but no init net fills it")
+    if hidden := {name for s in graph.settings if s.signature for name in s.signature.hidden}:
+        is_hidden = np.array([name in hidden for name in graph.names])[blobs.name]
+        settle(is_source & is_hidden, Role.UNUSED, "optional: an op reads it by name if it is fed")
+        only_as_weight |= is_hidden
     settle(is_source & is_filled, Role.WEIGHT, "filled by the init net")
 
     doubtful = is_source & is_filled & is_used & ~only_as_weight
@@ -74,8 +78,8 @@ def _uses(graph: Graph) -> Array:
     inner = graph.ops.net[reads.op] != MAIN_NET
     if inner.any():
         names = graph.blobs.name[reads.blob]
-        inner_weight = np.isin(names, names[inner & (uses == _WEIGHT)])
-        uses[(reads.slot == NONE) & inner_weight] = _WEIGHT
+        for use in (_WEIGHT, _FED):
+            uses[(reads.slot == NONE) & np.isin(names, names[inner & (uses == use)])] = use
     return uses
 
 

@@ -1,0 +1,1 @@
+"""The arithmetic that the detection ops share."""
