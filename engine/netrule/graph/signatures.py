@@ -83,6 +83,7 @@ class Signature:
     doc: str = ""
     purity: str = "pure"
     random_if: str | None = None
+    cost: str | None = None
     commutative: bool = False
     keeps_shape: bool = False
     aliases: bool = False

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from netrule.graph.tensors import Dim
 from netrule.ops.dims import Shape, agree, concrete, product, show
-from netrule.ops.registry import OpError
+from netrule.ops.registry import OpError, SizeMismatch
 
 _Dim = TypeVar("_Dim", bound=Dim)
 
@@ -30,7 +30,7 @@ def numpy_broadcast(a: Shape | None, b: Shape | None) -> Shape | None:
         if m == n or 1 in (m, n):
             dims.append(n if m == 1 else m)
         elif isinstance(m, int) and isinstance(n, int):
-            raise OpError(f"the shapes {show(a)} and {show(b)} do not broadcast")
+            raise SizeMismatch(f"the shapes {show(a)} and {show(b)} do not broadcast", m, n)
         else:
             # A size that is not a number may be 1, so only the other one can be claimed.
             dims.append(m if isinstance(m, int) else n if isinstance(n, int) else None)

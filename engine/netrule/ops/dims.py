@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from netrule.graph.tensors import Dim, TensorType
-from netrule.ops.registry import Known, OpError
+from netrule.ops.registry import Known, OpError, SizeMismatch
 
 Shape: TypeAlias = tuple[Dim, ...]
 
@@ -56,7 +56,7 @@ def element_count(x: Known | TensorType) -> Dim:
 def agree(a: Dim, b: Dim, what: str) -> Dim:
     """Return the best description of two sizes that must be equal. `what` names the pair."""
     if isinstance(a, int) and isinstance(b, int) and a != b:
-        raise OpError(f"{what} differ: {a} and {b}")
+        raise SizeMismatch(f"{what} differ: {a} and {b}", a, b)
     return b if a is None or isinstance(b, int) else a
 
 

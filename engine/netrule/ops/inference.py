@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 from netrule.errors import error
 from netrule.graph.program import Op, Program
 from netrule.graph.tensors import UNKNOWN, Array, TensorType
 from netrule.ops.dims import check_size, either
+from netrule.ops.nested_types import infer_nested
 from netrule.ops.registry import Known, OpError, find_shape_rule
 from netrule.ops.small_values import SOURCE_KINDS, is_small, propagate
 
@@ -42,8 +42,8 @@ def infer(
 ) -> list[TensorType]:
     """Return the type of every blob by id, for inputs of the `given` types.
 
-    An op that cannot take its inputs gives unknown types, or if `strict` an error. Nested nets are
-    never strict, since they may not run.
+    An op that cannot take its inputs gives unknown types, or if `strict` an error. A nested net
+    is strict only where it is sure to run.
     """
     fed = set(program.inputs.values())
     start = {blob: tensor.type for blob, tensor in program.tensors.items() if blob not in fed}
@@ -87,12 +87,12 @@ class _Inference:
                 results = self._results(op)
             except OpError as cause:
                 if strict:
-                    raise error("bad_shape", f"{op}: {cause}", program.path) from None
+                    raise error("bad_shape", f"{op}: {cause}", program.path) from cause
                 continue
             for blob, type in zip(op.outputs, results, strict=True):
                 types[blob] = type
             if op.nets:
-                self._run_nested(op)
+                infer_nested(op, types, self.run, strict)
             elif op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):
                 for blob, known in propagate(op, self._known(op), results):
                     valued[blob] = known._replace(value=known.value and self._counted(known.value))
@@ -116,39 +116,3 @@ class _Inference:
         if shareable and self.values_read == read_before:
             self.memo[tuple(key)] = results
         return results
-
-    def _run_nested(self, op: Op) -> None:
-        types = self.types
-        if op.kind == "Do":
-            self._run_bound(op)
-            return
-        # A loop may change the type of whatever it writes. Other ops may rebind any name.
-        visible = op.captured if op.kind in ("If", "While") else {}
-        rewritten = {name for net in op.nets.values() for name in net.final if op.kind != "If"}
-        for net in op.nets.values():
-            for name, blob in net.inputs.items():
-                if name in visible and name not in rewritten:
-                    types[blob] = types[visible[name]]
-            self.run(net, strict=False)
-        if op.kind not in ("If", "While"):
-            return
-        for name, blob in op.exported.items():
-            sources = [net.final[name] for net in op.nets.values() if name in net.final]
-            if op.kind != "If" or len(sources) < len(("then", "else")):
-                sources += [op.captured[name]] if name in op.captured else []
-            types[blob] = reduce(either, [types[source] for source in sources] or [UNKNOWN])
-
-    def _run_bound(self, op: Op) -> None:
-        """Infer a Do, whose `outer_blobs_idx` counts its inputs and then its outputs."""
-        bindings = list(zip(op.args["inner_blobs"], op.args["outer_blobs_idx"], strict=False))
-        for net in op.nets.values():
-            outer = dict(enumerate(net.names[blob] for blob in op.inputs + op.outputs))
-            read = {net.names[blob]: blob for blob in op.inputs}
-            written = {net.names[blob]: blob for blob in op.outputs}
-            for inner, index in bindings:
-                if inner in net.inputs and outer.get(index) in read:
-                    self.types[net.inputs[inner]] = self.types[read[outer[index]]]
-            self.run(net, strict=False)
-            for inner, index in bindings:
-                if inner in net.final and outer.get(index) in written:
-                    self.types[written[outer[index]]] = self.types[net.final[inner]]

@@ -21,6 +21,14 @@ class OpError(Exception):
     """An op cannot work on its inputs. The message gives the cause; the caller adds the place."""
 
 
+class SizeMismatch(OpError):
+    """Two sizes that must be equal are not. Where one follows from the data, it comes first."""
+
+    def __init__(self, message: str, found: int, wanted: int) -> None:
+        super().__init__(message)
+        self.found, self.wanted = found, wanted
+
+
 class Known(NamedTuple):
     """What a shape rule knows about an input. Any part may be None."""
 

@@ -96,11 +96,19 @@ def _normalise(
 def _read(
     argument: Argument, spelt: ArgumentSpelling, by_name: Mapping[str, StoredArgument]
 ) -> Any:
-    # As in Caffe2, the scalar spellings win over the list, and `each` counts only when complete.
+    value = _read_named(argument, spelt, by_name)
+    # As in Caffe2, `all` pads or cuts the list to two axes, and a complete `each` is appended to it.
     if spelt.all and spelt.all in by_name:
-        return (_scalar(by_name[spelt.all], "int"),) * _SCALAR_SPELLING_AXES * spelt.per_axis
+        length = _SCALAR_SPELLING_AXES * spelt.per_axis
+        return (*(value or ()), *[_scalar(by_name[spelt.all], "int")] * length)[:length]
     if spelt.each and all(name in by_name for name in spelt.each):
-        return tuple(_scalar(by_name[name], "int") for name in spelt.each)
+        return (*(value or ()), *(_scalar(by_name[name], "int") for name in spelt.each))
+    return value
+
+
+def _read_named(
+    argument: Argument, spelt: ArgumentSpelling, by_name: Mapping[str, StoredArgument]
+) -> Any:
     found = next((by_name[name] for name in (spelt.name, *spelt.aliases) if name in by_name), None)
     if found is None:
         return None

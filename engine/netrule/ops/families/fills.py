@@ -165,7 +165,9 @@ def _progression(*inputs: Array) -> tuple[Array, Array, int]:
     if start.dtype.kind == "f":
         length = math.ceil(min((stop - start) / step, 2.0**63))
     else:
-        length = -((start.item() - stop.item()) // step.item())
+        # Caffe2 drops a last, partial step when it counts down in integers.
+        length, left_over = divmod(stop.item() - start.item(), step.item())
+        length += left_over > 0
     return start, step, max(length, 0)
 
 

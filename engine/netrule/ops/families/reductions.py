@@ -62,8 +62,8 @@ def _reduce_type(op: Op, x: Known) -> TensorType:
 def _reduce(op: Op, x: Array) -> Array:
     axes = tuple({axis % x.ndim for axis in op.args["axes"]}) or None
     formula = _ANY_AXES[op.kind or ""]
-    if x.size == 0:
-        formula = np.sum  # Caffe2 reduces nothing to 0, whatever the reduction.
+    if x.size == 0 and op.kind == "ReduceMean":
+        formula = np.sum  # Caffe2's mean of nothing is 0.
     return np.asarray(formula(x, axis=axes, keepdims=op.args["keepdims"]), x.dtype)
 
 

@@ -25,7 +25,7 @@ from netrule.ops.dims import (
     sizes_in,
 )
 from netrule.ops.families.matmul import as_matrix
-from netrule.ops.registry import Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Known, OpError, SizeMismatch, kernel, shape_rule
 from netrule.ops.window import channels_first, in_layout, join_layout, split_layout
 
 _COPIES = ("Copy", "DeviceCopy", "StopGradient", "Alias")
@@ -58,7 +58,9 @@ def reshaped(shape: Shape | None, wanted: Shape) -> Shape:
     if isinstance(count, int) and isinstance(taken, int):
         fits = (taken and count % taken == 0) or count == 0 if -1 in dims else count == taken
         if not fits:
-            raise OpError(f"the shape {show(shape)} cannot become {show(wanted)}")
+            raise SizeMismatch(
+                f"the shape {show(shape)} cannot become {show(wanted)}", count, taken
+            )
     return tuple(_quotient(shape, stated) if dim == -1 else dim for dim in dims)
 
 

@@ -1,0 +1,140 @@
+"""Seeded inputs on which a net can run, for verifying rewrites."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from netrule.errors import error
+from netrule.graph.program import Op, Program
+from netrule.graph.signatures import builtin_signatures, slot_name
+from netrule.graph.tensors import Array, TensorType
+from netrule.ops.dims import MAX_ELEMENTS, NUMBERS, concrete
+from netrule.ops.inference import infer
+from netrule.ops.input_search import find_input_types
+
+# The elements of these kinds' results are elements of their inputs.
+_MOVING_KINDS = frozenset(
+    {"Alias", "Cast", "Concat", "Copy", "DeviceCopy", "ExpandDims", "Flatten", "FlattenToVec"}
+    | {"Reshape", "Slice", "Split", "Squeeze", "StopGradient", "Tile", "Transpose"}
+)
+
+
+def sample_inputs(program: Program, seed: int = 0) -> dict[str, Array]:
+    """Return a value for each input that the net reads. Only the values depend on `seed`."""
+    readers: dict[int, list[Op]] = defaultdict(list)
+    nets = [program]
+    for net in nets:
+        for op in net.ops:
+            nets += op.nets.values()
+            for blob in dict.fromkeys((*op.inputs, *op.captured.values())):
+                readers[blob].append(op)
+    inputs = set(program.inputs.values())
+    blobs = [
+        blob for blob in dict.fromkeys([*readers, *program.outputs.values()]) if blob in inputs
+    ]
+    types = find_input_types(program, blobs)
+    if types is None or not all(_can_draw(types[blob]) for blob in blobs):
+        names = [program.names[blob] for blob in blobs]
+        quoted = ", ".join(f'"{name}"' for name in names)
+        raise error(
+            "unknown_input_shape",
+            f"found no sample values for {quoted} that suit the net",
+            program.path,
+            f"give each shape, as in --input {names[0]}=1,3,224,224, or give values with --inputs",
+        )
+    sampler = _Sampler(program, types, readers, seed)
+    return {program.names[blob]: sampler.draw(blob) for blob in blobs}
+
+
+def _can_draw(type: TensorType) -> bool:
+    return type.dtype in (*NUMBERS, "bool") and math.prod(_sizes(type)) <= MAX_ELEMENTS
+
+
+def _sizes(type: TensorType) -> tuple[int, ...]:
+    return concrete(type.shape) or ()
+
+
+class _Sampler:
+    def __init__(
+        self,
+        program: Program,
+        inputs: Mapping[int, TensorType],
+        readers: Mapping[int, list[Op]],
+        seed: int,
+    ) -> None:
+        self._program, self._inputs, self._readers, self._seed = program, inputs, readers, seed
+        self._types = infer(program, inputs)
+        self._random = np.random.default_rng(seed)
+        self._conditions = 0
+
+    def draw(self, blob: int) -> Array:
+        type = self._types[blob]
+        return np.asarray(self._values(blob, np.dtype(type.dtype), _sizes(type)), type.dtype)
+
+    def _values(self, blob: int, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Array:
+        random, uses = self._random, list(self._uses(blob))
+        slots = {slot: op for op, slot in uses}
+        if dtype.kind == "b":
+            if math.prod(shape) != 1:
+                return random.random(shape) < 0.5
+            # Consecutive seeds flip every condition, so that two runs take both branches.
+            self._conditions += 1
+            return np.full(shape, (self._seed + self._conditions) % 2)
+        if ("im_info" in slots or self._program.names[blob] == "im_info") and shape[-1:] == (3,):
+            return np.broadcast_to([*self._image_size(), 1], shape).copy()
+        if bounds := [self._index_bound(op) for op, slot in uses if slot == "indices"]:
+            return random.integers(0, max(min(bounds), 1), shape)
+        if lengths := [(op, slot) for op, slot in uses if slot.endswith("lengths")]:
+            return self._lengths(lengths[0][0], shape)
+        if dtype.kind == "f":
+            return random.standard_normal(shape, np.float32)
+        if dtype == np.uint8:
+            return random.integers(0, 256, shape)
+        return random.integers(1, 5, shape)  # Safe as a divisor, a count and a size.
+
+    def _uses(self, blob: int) -> Iterator[tuple[Op, str]]:
+        """Yield each op that the elements of a blob reach unchanged, with the slot."""
+        reached, seen = [blob], {blob}
+        for source in reached:
+            for op in self._readers.get(source, ()):
+                if op.nets:
+                    name = self._program.names[source]
+                    reached += [net.inputs[name] for net in op.nets.values() if name in net.inputs]
+                elif op.kind in _MOVING_KINDS:
+                    reached += [output for output in op.outputs if output not in seen]
+                    seen.update(op.outputs)
+                else:
+                    yield from ((op, slot) for slot, read in _slots(op) if read == source)
+
+    def _image_size(self) -> tuple[int, ...]:
+        images = (shape for shape in map(_sizes, self._inputs.values()) if len(shape) == 4)
+        shape = next(images, (1, 3, 224, 224))
+        return shape[2:] if shape[1] <= shape[3] else shape[1:3]
+
+    def _index_bound(self, op: Op) -> int:
+        """Return the size of the axis that an op's indices pick from, or 1 if that is unknown."""
+        is_one_hot = op.kind == "OneHot"
+        shape = self._types[op.outputs[0] if is_one_hot else op.inputs[0]].shape or ()
+        axis = 1 if is_one_hot else op.args.get("axis", 0)
+        size = shape[axis] if -len(shape) <= axis < len(shape) else None
+        return size if isinstance(size, int) else 1
+
+    def _lengths(self, op: Op, shape: tuple[int, ...]) -> Array:
+        """Return lengths that add up to the rows that they divide, or else that fit a sequence."""
+        count = math.prod(shape)
+        rows = _sizes(self._types[dict(_slots(op)).get("indices", op.inputs[0])]) or (1,)
+        if "Lengths" in op.type and count:
+            return self._random.multinomial(rows[0], [1 / count] * count).reshape(shape)
+        longest = rows[-1] if op.type.startswith("ReduceBack") else rows[0]
+        return self._random.integers(min(longest, 1), longest, shape, endpoint=True)
+
+
+def _slots(op: Op) -> list[tuple[str, int]]:
+    signature = builtin_signatures().get(op.kind or "")
+    if signature is None or not signature.inputs:
+        return []
+    return [(slot_name(signature.inputs, index), blob) for index, blob in enumerate(op.inputs)]
