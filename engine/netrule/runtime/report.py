@@ -39,8 +39,11 @@ def plan_rows(
         is_original = op.position in originals and originals[op.position] == op
         first, *fused = [op.position] if is_original else op.sources or [op.position]
         time = None if seconds is None else seconds.get(index, 0.0)
-        if time is not None and first in rows:
-            time += rows[first].seconds or 0.0
+        if earlier := rows.get(first):
+            # One op became several. The first of them on oneDNN does most of the work.
+            time = time if time is None else time + (earlier.seconds or 0.0)
+            if earlier.backend == "onednn":
+                choice = Choice(earlier.backend, earlier.implementation)
         rows[first] = PlanRow(first, originals[first].type, *choice, None, time)
         for position in fused:
             row = PlanRow(position, originals[position].type, *choice, first, None)

@@ -18,16 +18,17 @@ from netrule.graph.tensors import Array, type_of
 from netrule.runtime.constants import Constant
 from netrule.runtime.executor import Executor
 from netrule.runtime.feeds import Feeds
+from netrule.runtime.int8_steps import on_float_steps
 from netrule.runtime.kernels import OpFailure, unrunnable_ops
 from netrule.runtime.onednn.device import Device
 from netrule.runtime.onednn.library import Absent
 from netrule.runtime.report import PlanRow, plan_rows
-from netrule.runtime.schedule import Schedule
+from netrule.runtime.schedule import Schedule, reads
 from netrule.runtime.steps import NotFinite, Values
 from netrule.runtime.weights import Weights
 
 Lower = Callable[[frozenset[int], frozenset[int]], Program]
-"""`lower(keep, fed)` fuses ops. Blobs keep their ids, `keep` survives, and `fed` is not constant."""
+"""`lower(keep, fed)` fuses ops. Blob ids stay, `keep` survives, and `fed` is not constant."""
 
 _JOBS_KEPT = 4
 _NAMES_LISTED = 20
@@ -98,7 +99,8 @@ class Runner:
         self, inputs: Mapping[str, ArrayLike], blobs: Sequence[int], *, profile: bool = False
     ) -> dict[int, Any]:
         """Return the values of blobs by id. One that the run left unset is None."""
-        fed = self._find(inputs, self._sources, "unknown_input", "input or weight")
+        names = [name for name in inputs if name in self._sources or not self._is_unread(name)]
+        fed = self._find(names, self._sources, "unknown_input", "input or weight")
         with self._lock, np.errstate(all="ignore"), self._threads():
             values = {blob: self._feeds.convert(blob, inputs[name]) for name, blob in fed.items()}
             try:
@@ -117,6 +119,11 @@ class Runner:
 
     def _threads(self) -> AbstractContextManager[None]:
         return nullcontext() if isinstance(self._device, str) else self._device
+
+    def _is_unread(self, name: str) -> bool:
+        """Return whether `name` is, but for a name scope, an input that the net never reads."""
+        blob = self.program.inputs.get(str(name).rpartition("/")[2])
+        return blob is not None and not any(blob in reads(op) for op in self.program.ops)
 
     def _find(
         self, names: Iterable[str], known: Mapping[str, int], id: str, what: str
@@ -164,11 +171,12 @@ class Runner:
         program = self.program
         results = wanted.union(program.carried.values())
         schedule = Schedule(program, results)
-        unfed = [blob for blob in schedule.sources if blob not in fed]
+        unfed = [blob for blob in schedule.required() if blob not in fed]
         if refused := [*unrunnable_ops(program, schedule.ops), *self._missing(unfed)]:
             raise NetruleError(*refused)
-        if self._lower and isinstance(device, Device):
-            schedule = Schedule(self._lower(results, fed), results)
+        if isinstance(device, Device):
+            fused = self._lower(results, fed) if self._lower else program
+            schedule = Schedule(on_float_steps(fused, fed), results)
         lowered = schedule.program
         stored = [blob for blob in schedule.sources if blob not in fed and blob in lowered.tensors]
         constants = self._weights.constants(lowered, stored)
@@ -198,11 +206,11 @@ class Runner:
     def _notes(self, unfed: list[int]) -> list[str]:
         program, notes = self.program, list(self._device_notes)
         for blob in unfed:
-            if program.names[blob] in program.inputs:
-                source = "the init net's placeholder"
-                if blob in program.carried:
-                    source += ", or what an earlier run left in it"
-                notes.append(f'input "{program.names[blob]}" was not given, so it holds {source}')
+            tensor, name = program.tensors.get(blob), program.names[blob]
+            holds = ["the init net's placeholder"] if tensor and tensor.fill else []
+            holds += ["what an earlier run left in it"] if blob in program.carried else []
+            if holds and name in program.inputs:
+                notes.append(f'input "{name}" was not given, so it holds {", or ".join(holds)}')
         if untrained := [program.names[b] for b in unfed if b in self._weights.untrained]:
             notes.append(
                 f"untrained weights, which the init net fills at random: {_listed(untrained)}"

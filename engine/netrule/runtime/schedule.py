@@ -41,7 +41,17 @@ class Schedule:
         self.sources = sorted(needed - self.written_at.keys())
         """The blobs that must exist before the first op."""
         self.last_read = {blob: i for i, op in enumerate(self.ops) for blob in reads(op)}
+        self.read_by_ops = frozenset(self.last_read)
         self.last_read |= dict.fromkeys(self.results, len(self.ops))
+
+    def required(self) -> list[int]:
+        """Return the sources that need a value. One that nested nets only write needs none."""
+        read = set(self.results.difference(self.program.carried.values()))
+        for op in self.ops:
+            read.update(op.inputs)
+            names = (name for net in op.nets.values() for name in net.inputs)
+            read.update(op.captured[name] for name in names if name in op.captured)
+        return [blob for blob in self.sources if blob in read]
 
     def live_before(self, index: int) -> list[int]:
         """Return the blobs that exist before op number `index`, and are still needed."""

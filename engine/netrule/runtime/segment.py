@@ -86,8 +86,7 @@ class SegmentBuilder:
             segment.end += 1
             is_static = all(
                 blob in self.constants or is_concrete(self.types.get(blob, UNKNOWN))
-                for blob in writes(op)
-                if schedule.last_read.get(blob, len(schedule.ops)) < len(schedule.ops)
+                for blob in schedule.read_by_ops.intersection(writes(op))
             )
         self._hand_on(is_last=segment.end == len(schedule.ops))
         segment.owners += [segment.end - 1] * (len(segment.steps) - len(segment.owners))

@@ -7,7 +7,14 @@ from collections import Counter
 
 from netrule.graph.program import Op
 from netrule.runtime.constants import is_concrete
-from netrule.runtime.onednn.bindings import elementwise, movement, norms, products, windows
+from netrule.runtime.onednn.bindings import (
+    elementwise,
+    movement,
+    norms,
+    products,
+    quantized,
+    windows,
+)
 from netrule.runtime.onednn.device import Declined
 from netrule.runtime.onednn.stage import Stage
 from netrule.runtime.onednn.views import VIEWS, bind_view
@@ -16,7 +23,7 @@ from netrule.runtime.schedule import purity
 
 BINDINGS = {
     kind: binding
-    for family in (elementwise, movement, norms, products, windows)
+    for family in (elementwise, movement, norms, products, quantized, windows)
     for kind, binding in family.BINDINGS.items()
 }
 _MAX_RANK = 6
@@ -63,7 +70,7 @@ def _why_unbound(op: Op) -> str:
         return "it runs nested nets, whose ops are planned in their turn"
     if op.kind is None:
         return "it has a registered kernel"
-    if op.kind.startswith("Int8"):
+    if op.kind.startswith("Int8") or op.kind.endswith(("Steps", "OfBytes")):
         return "oneDNN's int8 arithmetic rounds differently from Caffe2's"
     if op.kind in elementwise.LEAVE_THE_REALS:
         return "it can give NaN or infinity, which oneDNN would hide"

@@ -95,18 +95,22 @@ class Device:
         return self._create("memory", "memory_create", descriptor, self._engine, address)
 
     def design(
-        self, primitive: str, *arguments: Any, add: bool = False, then: Eltwise | None = None
+        self,
+        primitive: str,
+        *arguments: Any,
+        add: bool = False,
+        then: Eltwise | list[Eltwise] | None = None,
     ) -> Handle:
         """Return a primitive descriptor, or raise Declined.
 
         With `add`, the result is added to what the destination holds. `then` is applied last.
         """
         function = f"{primitive}_primitive_desc_create"
-        attributes = self._attributes(add, then)
+        attributes = self._attributes(add, [then] if isinstance(then, Eltwise) else then or [])
         return self._create("primitive_desc", function, self._engine, *arguments, attributes)
 
     def design_reorder(self, source: Handle, target: Handle) -> Handle:
-        arguments = source, self._engine, target, self._engine, self._attributes(False, None)
+        arguments = source, self._engine, target, self._engine, self._attributes(False, [])
         return self._create("primitive_desc", "reorder_primitive_desc_create", *arguments)
 
     def implementation(self, design: Handle) -> str:
@@ -128,7 +132,7 @@ class Device:
         execute = self.library.dnnl_primitive_execute
         return partial(execute, primitive, self._stream, len(pairs), arguments)
 
-    def _attributes(self, add: bool, then: Eltwise | None) -> Handle:
+    def _attributes(self, add: bool, then: list[Eltwise]) -> Handle:
         attributes = self._create("primitive_attr", "primitive_attr_create")
         # The library's own scratch memory would tie a primitive to the thread that built it.
         self._call("primitive_attr_set_scratchpad_mode", attributes, library.SCRATCHPAD_USER)
@@ -136,8 +140,8 @@ class Device:
             post_ops = self._create("post_ops", "post_ops_create")
             if add:
                 self._call("post_ops_append_sum", post_ops, 1.0, 0, 0)
-            if then:
-                self._call("post_ops_append_eltwise", post_ops, *then)
+            for function in then:
+                self._call("post_ops_append_eltwise", post_ops, *function)
             self._call("primitive_attr_set_post_ops", attributes, post_ops)
         return attributes
 

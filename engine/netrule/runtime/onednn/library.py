@@ -56,6 +56,7 @@ class Algorithm(IntEnum):
     SWISH = 0x2C
     CLIP = 0x2E
     GELU_ERF = 0x31
+    ROUND = 0x32
     POOL_MAX = 0x1FF
     POOL_MEAN_WITH_PADDING = 0x2FF
     POOL_MEAN = 0x3FF

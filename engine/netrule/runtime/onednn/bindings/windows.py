@@ -15,6 +15,8 @@ from netrule.runtime.onednn.layout import Layout, Shape
 from netrule.runtime.onednn.library import FORWARD_INFERENCE, Algorithm, Arg
 from netrule.runtime.onednn.stage import Stage
 
+_POOLS = ("MaxPool", "AveragePool")
+
 
 def _window(stage: Stage, op: Op) -> Window:
     """Return the op's window, less any end padding that it never reaches."""
@@ -27,7 +29,7 @@ def _window(stage: Stage, op: Op) -> Window:
         axes = zip(window.output, window.strides, extents, sizes, window.begins, strict=True)
         ends = (max((n - 1) * s + extent - size - begin, 0) for n, s, extent, size, begin in axes)
         window = window._replace(ends=tuple(ends))
-    if any(map(int.__ge__, window.begins + window.ends, extents * 2)):
+    if op.kind in _POOLS and any(map(int.__ge__, window.begins + window.ends, extents * 2)):
         raise Declined("some of its windows lie wholly in the padding")
     return window
 
@@ -73,8 +75,9 @@ def _convolve(
     operands: dict[int, View] = {
         Arg.SRC: stage.read(x, order),
         Arg.WEIGHTS: stage.arranged(w, filter, device.wanted(design, Arg.WEIGHTS)),
-        **{Arg.BIAS: stage.read(b) for b in bias},
     }
+    if bias:
+        operands[Arg.BIAS] = stage.read(bias[0])
     if addend is None:
         result = stage.new(shape, order)
     else:
@@ -123,6 +126,5 @@ def _pool(stage: Stage, op: Op, shape: Shape) -> View:
 BINDINGS: dict[str, Binding] = {
     **dict.fromkeys(("Conv", "ConvRelu", "FusedConv", "ConvTranspose"), _conv),
     "FusedConvSum": _conv_sum,
-    "MaxPool": _pool,
-    "AveragePool": _pool,
+    **dict.fromkeys(_POOLS, _pool),
 }
