@@ -155,7 +155,7 @@ def make_signature(kind: str, entry: Mapping[str, Any]) -> Signature:
     spellings = {}
     for format in FORMATS:
         common = dict(keys.pop(format, {"types": []}))
-        variants = [{}, *common.pop("variants", [])]
+        variants: list[dict[str, Any]] = [{}, *common.pop("variants", [])]
         spelt = (_spelling(kind, args, _merged(common, variant)) for variant in variants)
         spellings[format] = [spelling for spelling in spelt if spelling.types]
     inputs = [Slot.parse(text) for text in keys.pop("inputs", ["x"])]

@@ -35,7 +35,7 @@ def flops(
 
 def _count(op: Op, cost: str, inputs: Sequence[tuple[int, ...]], y: tuple[int, ...]) -> int:
     taken, made = math.prod(inputs[0]), math.prod(y)
-    bias = made * (len(inputs) > 2)
+    bias = made * (len(inputs) > 2 and op.kind != "MatMul")
     match cost:
         case "convolution":
             positions = taken if "output_pads" in op.args else made

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from typing import Any
 
 from netrule.errors import error
 from netrule.graph.program import Op, Program
-from netrule.graph.tensors import UNKNOWN, Array, TensorType
+from netrule.graph.tensors import UNKNOWN, Array, TensorType, type_of
 from netrule.ops.dims import check_size, either
 from netrule.ops.nested_types import infer_nested
 from netrule.ops.registry import Known, OpError, find_shape_rule
@@ -23,6 +24,17 @@ def infer_op(op: Op, inputs: Sequence[Known]) -> tuple[TensorType, ...]:
         if type.shape:
             check_size(type.shape)
     return types + (UNKNOWN,) * (len(op.outputs) - len(types))
+
+
+def sized_by_values(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a kernel whose shapes depend on its inputs' values check those by its shape rule."""
+
+    @wraps(kernel)
+    def checked(op: Op, *values: Array) -> Any:
+        infer_op(op, [Known(*type_of(value), value.view) for value in values])
+        return kernel(op, *values)
+
+    return checked
 
 
 def input_types(program: Program) -> dict[int, TensorType]:
@@ -85,15 +97,16 @@ class _Inference:
         for op in program.ops:
             try:
                 results = self._results(op)
+                for blob, type in zip(op.outputs, results, strict=True):
+                    types[blob] = type
+                if op.nets:
+                    infer_nested(op, types, self.run, strict)
+                    continue
             except OpError as cause:
                 if strict:
                     raise error("bad_shape", f"{op}: {cause}", program.path) from cause
                 continue
-            for blob, type in zip(op.outputs, results, strict=True):
-                types[blob] = type
-            if op.nets:
-                infer_nested(op, types, self.run, strict)
-            elif op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):
+            if op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):
                 for blob, known in propagate(op, self._known(op), results):
                     valued[blob] = known._replace(value=known.value and self._counted(known.value))
         return types

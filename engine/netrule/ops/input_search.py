@@ -37,7 +37,7 @@ class _OutOfTrials(Exception):
 
 
 def find_input_types(program: Program, blobs: Sequence[int]) -> dict[int, TensorType] | None:
-    """Return a concrete type for each of `blobs`, keeping what is declared; None if none is found."""
+    """Return a concrete type for each of `blobs`, keeping what is declared, or else None."""
     settled = {
         blob: type
         for blob, type in program.declared.items()

@@ -7,13 +7,13 @@ from functools import reduce
 
 from netrule.graph.program import Op, Program
 from netrule.graph.tensors import UNKNOWN, TensorType
-from netrule.ops.dims import either, total
+from netrule.ops.dims import agree, either, total
 
 _Run = Callable[[Program, bool], object]
 
 
 def infer_nested(op: Op, types: list[TensorType], run: _Run, strict: bool) -> None:
-    """Fill in `types` for the op's nets and for what they write. `run(net, strict)` infers a net."""
+    """Fill in `types` for the op's nets and what they write. `run(net, strict)` infers a net."""
     if op.kind in ("If", "While"):
         _branches(op, types, run)
         return
@@ -70,6 +70,8 @@ def _steps(op: Op, net: Program, types: list[TensorType], run: _Run, strict: boo
         args["recurrent_states"], args["initial_recurrent_state_ids"], strict=False
     ):
         shape = inputs.get(index, UNKNOWN).shape or (None, None, None)
+        if len(shape) > 1:
+            agree(shape[-2], batch, f'the batch sizes of "{name}" and of the sequence')
         length = total([shape[0] if len(shape) == 3 else 1, steps])
         outer[name] = TensorType("float32", (length, batch, shape[-1]))
 

@@ -111,8 +111,9 @@ def _resolve_axis(args: Mapping[str, Any], axis: int, size: int) -> tuple[int, i
     if size == 0:
         raise OpError("the image is empty")
     if "output_pads" in args:
-        if padding == "caffe" or args["output_pads"][axis] > stride:
-            raise OpError("it takes neither Caffe's padding nor an adj above its stride")
+        if padding == "caffe" or args["output_pads"][axis] >= stride:
+            # Caffe2 accepts an adj equal to the stride, but then reads the wrong elements.
+            raise OpError("it takes neither Caffe's padding nor an adj as large as its stride")
         end -= args["output_pads"][axis]
         output = (size - 1) * stride + kernel - begin - end
         if output < 1:
@@ -139,16 +140,23 @@ def _resolve_axis(args: Mapping[str, Any], axis: int, size: int) -> tuple[int, i
 
 def padded(x: Array, begins: Sequence[int], ends: Sequence[int], value: float = 0) -> Array:
     """Pad the last axes of x with a constant. A negative pad crops."""
-    sizes = x.shape[-len(begins) :]
-    axes = list(zip(begins, sizes, ends, strict=True))
-    x = x[..., *(slice(max(-begin, 0), size + min(end, 0)) for begin, size, end in axes)]
+    leading, sizes = x.shape[: -len(begins)], x.shape[-len(begins) :]
+    shape, source, target = (
+        list(leading),
+        [slice(None)] * len(leading),
+        [slice(None)] * len(leading),
+    )
+    for begin, size, end in zip(begins, sizes, ends, strict=True):
+        first = max(-begin, 0)
+        kept = max(size + min(end, 0) - first, 0)
+        shape.append(begin + size + end)
+        source.append(slice(first, first + kept))
+        target.append(slice(max(begin, 0), max(begin, 0) + kept))
     if max(*begins, *ends) <= 0:
-        return x
-    shape = (*x.shape[: -len(begins)], *map(sum, axes))
+        return x[*source]
     check_size(shape)
     result = np.full(shape, value, x.dtype)
-    inner = (slice(max(begin, 0), begin + size + min(end, 0)) for begin, size, end in axes)
-    result[..., *inner] = x
+    result[*target] = x[*source]
     return result
 
 

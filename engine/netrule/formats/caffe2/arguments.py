@@ -97,7 +97,7 @@ def _read(
     argument: Argument, spelt: ArgumentSpelling, by_name: Mapping[str, StoredArgument]
 ) -> Any:
     value = _read_named(argument, spelt, by_name)
-    # As in Caffe2, `all` pads or cuts the list to two axes, and a complete `each` is appended to it.
+    # As in Caffe2, `all` pads or cuts the list to two axes, and a complete `each` extends it.
     if spelt.all and spelt.all in by_name:
         length = _SCALAR_SPELLING_AXES * spelt.per_axis
         return (*(value or ()), *[_scalar(by_name[spelt.all], "int")] * length)[:length]

@@ -133,7 +133,7 @@ def _where_type(op: Op, condition: Known, a: Known, b: Known) -> TensorType:
     require_rank(a, 1)
     shape = same_shape([a.shape, b.shape])
     rows = shape[0] if shape else None
-    agree(*ranked(condition, 1, "the condition"), rows, "the rows of the condition and the input")
+    agree(ranked(condition, 1, "the condition")[0], rows, "the rows of the condition and of a")
     return TensorType(element_type(PLAIN, a, b), shape)
 
 

@@ -22,6 +22,7 @@ from netrule.ops.window import (
     taps,
 )
 
+_ALL = slice(None)
 _PATCH_BUDGET = 2**21
 """Elements of unfolded input held at one time, unless a single output row needs more."""
 
@@ -48,7 +49,7 @@ def conv_shape(op: Op, x: Known, w: Known, b: Known | None = None) -> tuple[Dim,
         taken, made = made, taken
     agree(channels, taken, "the channels of the input and of the filter")
     if b:
-        made = agree(made, *ranked(b, 1, "the bias"), "the channels of the filter and of the bias")
+        made = agree(made, ranked(b, 1, "the bias")[0], "the channels of the filter and the bias")
     return join_layout(batch, made, output, layout)
 
 
@@ -63,7 +64,7 @@ def conv(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
     spatial = tuple(range(2, 2 + rank))
     patches = sliding_window_view(padded(x, window.begins, window.ends), extents, spatial)
     # (batch, channels, *kernel, *output)
-    patches = np.moveaxis(patches[..., *steps], spatial, range(-rank, 0))
+    patches = np.moveaxis(patches[_ALL, _ALL, *steps], spatial, range(-rank, 0))
     filters = w.reshape(group, -1, depth)
 
     height, row = window.output[0], math.prod(window.output[1:])
@@ -73,9 +74,7 @@ def conv(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
     y = np.empty((len(x), group, len(w) // group, height * row), x.dtype)
     for first in range(0, len(x), images):
         for top in range(0, height, rows):
-            part = patches[
-                first : first + images, ..., top : top + rows, *[slice(None)] * (rank - 1)
-            ]
+            part = patches[first : first + images][*[_ALL] * (2 + rank), slice(top, top + rows)]
             out = y[first : first + images, ..., top * row : (top + rows) * row]
             np.matmul(filters, part.reshape(len(part), group, depth, -1), out=out)
     return _with_bias(y.reshape(len(x), len(w), *window.output), b, layout)
@@ -99,7 +98,7 @@ def conv_transpose(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
     columns = x.reshape(batch, group, channels // group, math.prod(sizes))
     filters = w.reshape(group, channels // group, w.shape[1], -1).transpose(3, 0, 2, 1).copy()
     for weights, tap in zip(filters, taps(window, sizes), strict=True):
-        y[..., *tap] += (weights @ columns).reshape(batch, made, *sizes)
+        y[_ALL, _ALL, *tap] += (weights @ columns).reshape(batch, made, *sizes)
     y = padded(y, [-pad for pad in window.begins], [-pad for pad in window.ends])
     return _with_bias(y, b, layout)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -13,11 +14,11 @@ from netrule.ops.dims import (
     Shape,
     agree,
     axis_in,
-    check_size,
     element_count,
     element_type,
     sizes_in,
 )
+from netrule.ops.inference import sized_by_values
 from netrule.ops.randomness import generator
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 
@@ -51,6 +52,7 @@ def _constant_type(op: Op, like: Known | None = None) -> TensorType:
 
 
 @kernel("Constant")
+@sized_by_values
 def _constant(op: Op, like: Array | None = None) -> Array | Quantized:
     values: Array | Quantized = op.args["values"].load()
     if like is None:
@@ -77,6 +79,7 @@ def _constant_fill_type(op: Op, like: Known | None = None, *value: Known) -> Ten
 
 
 @kernel("ConstantFill")
+@sized_by_values
 def _constant_fill(op: Op, like: Array | None = None, value: Array | None = None) -> Array:
     return np.full(_sizes(op, like), _fill_value(op) if value is None else value.reshape(()))
 
@@ -89,6 +92,7 @@ def _float_fill_type(op: Op, like: Known | None = None) -> TensorType:
 
 
 @kernel("RangeFill")
+@sized_by_values
 def _range_fill(op: Op, like: Array | None = None) -> Array:
     shape = _sizes(op, like)
     return np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
@@ -108,17 +112,20 @@ def _fan(shape: tuple[int, ...], axis: int) -> int:
 
 
 @kernel("GaussianFill")
+@sized_by_values
 def _gaussian_fill(op: Op, like: Array | None = None) -> Array:
     return _normal(op, _sizes(op, like), op.args["mean"], op.args["std"])
 
 
 @kernel("MSRAFill")
+@sized_by_values
 def _msra_fill(op: Op, like: Array | None = None) -> Array:
     shape = _sizes(op, like)
     return _normal(op, shape, 0, math.sqrt(2 / _fan(shape, 1)))
 
 
 @kernel("XavierFill")
+@sized_by_values
 def _xavier_fill(op: Op, like: Array | None = None) -> Array:
     shape = _sizes(op, like)
     bound = math.sqrt(3 / _fan(shape, 0))
@@ -145,6 +152,7 @@ def _uniform_fill_type(op: Op, like: Known | None = None, *bounds: Known) -> Ten
 
 
 @kernel("UniformFill", "UniformIntFill")
+@sized_by_values
 def _uniform_fill(op: Op, like: Array | None = None, *bounds: Array) -> Array:
     shape = _sizes(op, like)
     low, high = [bound.item() for bound in bounds] or (op.args["min"], op.args["max"])
@@ -166,8 +174,9 @@ def _progression(*inputs: Array) -> tuple[Array, Array, int]:
         length = math.ceil(min((stop - start) / step, 2.0**63))
     else:
         # Caffe2 drops a last, partial step when it counts down in integers.
-        length, left_over = divmod(stop.item() - start.item(), step.item())
-        length += left_over > 0
+        distance = stop.item() - start.item()
+        length = math.trunc(Fraction(distance, step.item()))
+        length += length * step.item() < distance
     return start, step, max(length, 0)
 
 
@@ -180,9 +189,9 @@ def _range_type(op: Op, *inputs: Known) -> TensorType:
 
 
 @kernel("Range")
+@sized_by_values
 def _range(op: Op, *inputs: Array) -> Array:
     start, step, length = _progression(*inputs)
-    check_size([length])
     return np.asarray(np.arange(length, dtype=start.dtype) * step + start)
 
 

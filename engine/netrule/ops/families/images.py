@@ -10,6 +10,7 @@ import numpy as np
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, Dim, TensorType
 from netrule.ops.dims import FLOATS, Shape, agree, element_type, ranked
+from netrule.ops.inference import sized_by_values
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.window import channels_first, in_layout, join_layout, padded, split_layout
 
@@ -56,7 +57,7 @@ def resized_shape(op: Op, x: Known, scales: Known | None = None) -> Shape:
     batch, channels, sizes = split_layout(ranked(x, 4), layout)
     if scales:
         element_type(["float32"], scales)
-        agree(*ranked(scales, 1, "scales"), 2, "the number of scales and of spatial axes")
+        agree(ranked(scales, 1, "scales")[0], 2, "the number of scales and of spatial axes")
         if not scales.value:
             return join_layout(batch, channels, (None, None), layout)
     factors = _factors(op, scales.value() if scales and scales.value else None)
@@ -77,7 +78,6 @@ def _scaled(size: int, factor: float) -> int:
     return int(np.float32(size) * np.float32(factor))
 
 
-@kernel("ResizeNearest")
 def resize_nearest(op: Op, x: Array, scales: Array | None = None) -> Array:
     for axis, factor in enumerate(_factors(op, scales), 2 if op.args["layout"] == "NCHW" else 1):
         sources = np.arange(_scaled(x.shape[axis], factor), dtype=np.float32) / np.float32(factor)
@@ -86,6 +86,7 @@ def resize_nearest(op: Op, x: Array, scales: Array | None = None) -> Array:
 
 
 @kernel("UpsampleBilinear")
+@sized_by_values
 def _upsample_bilinear(op: Op, x: Array, scales: Array | None = None) -> Array:
     for axis, factor in enumerate(_factors(op, scales), 2):
         count = _scaled(x.shape[axis], factor)
@@ -95,3 +96,6 @@ def _upsample_bilinear(op: Op, x: Array, scales: Array | None = None) -> Array:
         fraction = fraction.astype(x.dtype).reshape(count, *[1] * (3 - axis))
         x = low * (1 - fraction) + high * fraction
     return x
+
+
+kernel("ResizeNearest")(sized_by_values(resize_nearest))

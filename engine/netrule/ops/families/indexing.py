@@ -22,6 +22,7 @@ from netrule.ops.dims import (
     scalar_in,
     sizes_in,
 )
+from netrule.ops.inference import sized_by_values
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 
 
@@ -44,7 +45,9 @@ def _gather_type(op: Op, x: Known, indices: Known) -> TensorType:
         picked = picked[axis:]
     # Gathering from an empty axis gives x itself.
     empty, full = TensorType(dtype, x.shape), TensorType(dtype, replaced(x.shape, axis, *picked))
-    return {0: empty, None: either(empty, full)}.get(x.shape[axis], full)  # type: ignore[arg-type]
+    if x.shape[axis] is None:
+        return either(empty, full)
+    return empty if x.shape[axis] == 0 else full
 
 
 @kernel("Gather")
@@ -53,18 +56,16 @@ def _gather(op: Op, x: Array, indices: Array) -> Array:
     if x.shape[axis] == 0:
         return x
     check_indices(indices, x.shape[axis], op.args["axis"] == 0 if wraps is None else wraps)
-    if not op.args["match_outer"]:
-        return x[*[slice(None)] * axis, indices.ravel()].reshape(
-            x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
-        )
-    outer = np.indices(indices.shape, sparse=True)[:axis]
-    return x[*outer, indices, ...]
+    if op.args["match_outer"]:
+        return np.asarray(x[*np.indices(indices.shape, sparse=True)[:axis], indices])
+    picked = x.take(indices.ravel(), axis)
+    return picked.reshape(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
 
 
 @shape_rule("Tile")
 def _tile_type(op: Op, x: Known, *settings: Known) -> TensorType:
     given = [scalar_in(setting, "a setting") for setting in settings]
-    count, axis = *given, *(op.args["tiles"], op.args["axis"])[len(given) :]
+    count, axis = given + [op.args["tiles"], op.args["axis"]][len(given) :]
     dtype = element_type(PLAIN, x)
     if count is not None and count < 0:
         raise OpError(f"it cannot make {count} tiles")
@@ -75,6 +76,7 @@ def _tile_type(op: Op, x: Known, *settings: Known) -> TensorType:
 
 
 @kernel("Tile")
+@sized_by_values
 def _tile(op: Op, x: Array, count: Array | None = None, along: Array | None = None) -> Array:
     counts = [1] * x.ndim
     axis = op.args["axis"] if along is None else along.item()
@@ -90,6 +92,7 @@ def _expand_type(op: Op, x: Known, shape: Known) -> TensorType:
 
 
 @kernel("Expand")
+@sized_by_values
 def _expand(op: Op, x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, np.maximum(shape, 1).tolist())).copy()
 
@@ -101,6 +104,7 @@ def _one_hot_type(op: Op, indices: Known, size: Known) -> TensorType:
 
 
 @kernel("OneHot")
+@sized_by_values
 def _one_hot(op: Op, indices: Array, size: Array) -> Array:
     check_indices(indices, size.item())
     return np.asarray(indices[:, None] == np.arange(size.item()), np.float32)
@@ -119,6 +123,7 @@ def _top_k_type(op: Op, x: Known, count: Known | None = None) -> tuple[TensorTyp
 
 
 @kernel("TopK")
+@sized_by_values
 def _top_k(op: Op, x: Array, count: Array | None = None) -> tuple[Array, ...]:
     k, axis = op.args["k"] if count is None else count.item(), op.args["axis"] % x.ndim
     rising = np.argsort(np.flip(x, axis), axis, kind="stable")

@@ -22,6 +22,7 @@ from netrule.ops.dims import (
     sizes_in,
     total,
 )
+from netrule.ops.inference import sized_by_values
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 
 
@@ -86,6 +87,7 @@ def _split_sizes(op: Op, size: Dim, stated: Shape) -> Shape:
 
 
 @kernel("Split")
+@sized_by_values
 def _split(op: Op, x: Array, split: Array | None = None) -> tuple[Array, ...]:
     axis, unstacks = joined_axis(op.args)
     stated = op.args["split"] if split is None else tuple(split.tolist())
@@ -128,7 +130,9 @@ def _span(size: int, start: int, end: int) -> slice:
     return slice(first, last)
 
 
-@kernel("Slice")
 def take_slice(op: Op, x: Array, *bounds: Array) -> Array:
     starts, ends = [bound.tolist() for bound in bounds] or (op.args["starts"], op.args["ends"])
-    return x[*map(_span, x.shape, starts, ends), ...]
+    return x[tuple(map(_span, x.shape, starts, ends))] if starts else x
+
+
+kernel("Slice")(sized_by_values(take_slice))

@@ -57,13 +57,26 @@ def fc_shape(op: Op, x: Known, w: Known, b: Known) -> Shape | None:
 @kernel("FC", "FCTransposed")
 def fully_connected(op: Op, x: Array, w: Array, b: Array) -> Array:
     axis = op.args["axis"]
-    y: Array = as_matrix(x, axis) @ as_matrix(w, op.args["axis_w"], op.kind != "FCTransposed")
+    y = _product(as_matrix(x, axis), as_matrix(w, op.args["axis_w"], op.kind != "FCTransposed"))
     y += b.reshape(-1)
     return y.reshape(*x.shape[:axis], b.size)
 
 
+def _product(rows: Array, matrix: Array) -> Array:
+    """Return rows @ matrix, with equal results for equal rows, so that tied scores stay tied.
+
+    BLAS rounds a row in a way that depends on its position.
+    """
+    y: Array = rows @ matrix
+    if len(rows) < 2 or rows.size == 0:
+        return y
+    keys = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
+    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+    return y if len(first) == len(rows) else y[first[copies]]
+
+
 @shape_rule("MatMul")
-def _matmul_type(op: Op, a: Known, b: Known) -> TensorType:
+def _matmul_type(op: Op, a: Known, b: Known, *ignored: Known) -> TensorType:
     rows, inner = matrix_shape(a, op.args["axis_a"], op.args["trans_a"])
     other, columns = matrix_shape(b, op.args["axis_b"], op.args["trans_b"])
     agree(inner, other, _INNER)
@@ -71,7 +84,7 @@ def _matmul_type(op: Op, a: Known, b: Known) -> TensorType:
 
 
 @kernel("MatMul")
-def _matmul(op: Op, a: Array, b: Array) -> Array:
+def _matmul(op: Op, a: Array, b: Array, *ignored: Array) -> Array:
     left = as_matrix(a, op.args["axis_a"], op.args["trans_a"])
     y: Array = left @ as_matrix(b, op.args["axis_b"], op.args["trans_b"])
     return y
@@ -89,7 +102,7 @@ def _batch_matmul_type(op: Op, a: Known, b: Known) -> TensorType:
     other, *columns = b.shape[-2:][:: -1 if op.args["trans_b"] else 1]
     agree(inner, other, _INNER)
     batches = a.shape[:-2], b.shape[:-2]
-    stretches = op.args["broadcast"] or not (rows and columns)
+    stretches = op.args["broadcast"] or not all(batches)
     batch = numpy_broadcast(*batches) if stretches else same_shape(batches)
     return TensorType(dtype, (*(batch or ()), *rows, *columns) or (1,))
 

@@ -91,9 +91,8 @@ def _reduce_end(op: Op, x: Array, lengths: Array | None = None) -> Array:
     counts = np.full(len(rows), rows.shape[1]) if lengths is None else lengths.ravel()
     if counts.min() < 0 or counts.max() > rows.shape[1]:
         raise OpError(f"its lengths must lie from 0 to {rows.shape[1]}")
-    taken: Any = lengths is None or np.arange(rows.shape[1]) < counts[:, None]
-    if name == "Max":
-        taken |= np.arange(rows.shape[1]) == 0  # A length of 0 still takes the first element.
+    # In Caffe2, a length of 0 still takes the first element.
+    taken = lengths is None or np.arange(rows.shape[1]) < np.maximum(counts, 1)[:, None]
     y = _FORMULAS["Sum" if name == "Mean" else name](rows, axis=1, where=taken)
     with np.errstate(all="ignore"):
         return np.asarray(y / counts if name == "Mean" else y, x.dtype).reshape(shape)

@@ -25,6 +25,7 @@ from netrule.ops.dims import (
     sizes_in,
 )
 from netrule.ops.families.matmul import as_matrix
+from netrule.ops.inference import sized_by_values
 from netrule.ops.registry import Known, OpError, SizeMismatch, kernel, shape_rule
 from netrule.ops.window import channels_first, in_layout, join_layout, split_layout
 
@@ -79,6 +80,7 @@ def _quotient(shape: Shape, divisors: list[Dim]) -> Dim:
 
 
 @kernel("Reshape")
+@sized_by_values
 def _reshape(op: Op, x: Array, new_shape: Array | None = None) -> tuple[Array, Array]:
     wanted = op.args["shape"] if new_shape is None else tuple(new_shape.tolist())
     old_shape = np.array(x.shape, np.int64 if new_shape is None else new_shape.dtype)

@@ -14,6 +14,7 @@ from netrule.ops.dims import FLOATS, NUMBERS, PLAIN, element_type
 from netrule.ops.randomness import generator
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 
+_LARGEST_HALF = 65504.0
 # Abramowitz and Stegun, formula 7.1.26: the error is below 1.5e-7.
 _ERF_P = 0.3275911
 _ERF_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0)
@@ -42,6 +43,11 @@ def _elu(x: Array, alpha: float) -> Array:
     return np.where(x < 0, alpha * np.expm1(x), x)
 
 
+def _clip(x: Array, min: float | None, max: float | None) -> Array:
+    limits = np.finfo(x.dtype)
+    return np.clip(x, limits.min if min is None else min, limits.max if max is None else max)
+
+
 def _logit(x: Array, eps: float) -> Any:
     x = np.clip(x, eps, 1 - eps)
     return np.log(x / (1 - x))
@@ -54,7 +60,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "Atan": np.arctan,
     "Cbrt": np.cbrt,
     "Ceil": np.ceil,
-    "Clip": lambda x, min, max: x if min is None and max is None else np.clip(x, min, max),
+    "Clip": _clip,
     "Cos": np.cos,
     "Cosh": np.cosh,
     "Elu": _elu,
@@ -123,6 +129,21 @@ def _cast_type(op: Op, x: Known) -> TensorType:
 def _cast(op: Op, x: Array) -> Array:
     with np.errstate(all="ignore"):
         return x.astype(op.args["to"], copy=False)
+
+
+shape_rule("HalfToFloat")(lambda op, x: _converted(x, "float16", "float32"))
+shape_rule("FloatToHalf")(lambda op, x: _converted(x, "float32", "float16"))
+kernel("HalfToFloat")(lambda op, x: x.astype(np.float32))
+
+
+def _converted(x: Known, source: str, target: str) -> TensorType:
+    element_type([source], x)
+    return TensorType(target, x.shape)
+
+
+@kernel("FloatToHalf")
+def _float_to_half(op: Op, x: Array) -> Array:
+    return np.asarray(_clip(x, -_LARGEST_HALF, _LARGEST_HALF) if op.args["clip"] else x, np.float16)
 
 
 @shape_rule("Dropout")
