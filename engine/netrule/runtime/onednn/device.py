@@ -126,7 +126,7 @@ class Device:
     def call(self, design: Handle, memories: Mapping[int, Handle]) -> Callable[[], int]:
         """Return a function that runs the primitive on `memories`, and returns its status."""
         primitive = self._create("primitive", "primitive_create", design)
-        pairs = [(arg, memory.address) for arg, memory in memories.items()]
+        pairs = [_Argument(arg, memory.address) for arg, memory in memories.items()]
         arguments = (_Argument * len(pairs))(*pairs)
         arguments.memories = memories  # type: ignore[attr-defined]  # Keeps them alive.
         execute = self.library.dnnl_primitive_execute

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import c_float, c_int, c_int64, c_size_t, c_uint, c_void_p
 from enum import IntEnum
 from functools import cache, partial
@@ -14,6 +16,7 @@ from netrule.errors import error
 SETTING = "NETRULE_ONEDNN"
 _PACKAGE = "onednn-cpu-gomp"
 _OMP_PAUSE_SOFT = 1
+_SPINS = 1500
 # oneDNN keeps the code of recent primitives: 1,024 by default, which is hundreds of megabytes.
 _PRIMITIVES_CACHED = 64
 
@@ -162,9 +165,27 @@ def _installed_path() -> str:
     raise Absent(f"oneDNN (the package {_PACKAGE}, for Linux on x86-64) is not installed")
 
 
+@contextmanager
+def _brief_spinning() -> Iterator[None]:
+    """Have OpenMP's threads, if it loads now, sleep soon when they wait.
+
+    By default they spin for milliseconds. On a machine with other work, each primitive then waits
+    out a time slice, and a run takes up to a hundred times as long.
+    """
+    is_ours = os.environ.keys().isdisjoint({"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"})
+    if is_ours:
+        os.environ["GOMP_SPINCOUNT"] = str(_SPINS)
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ["GOMP_SPINCOUNT"]
+
+
 @cache
 def _open(path: str) -> ctypes.CDLL:
-    library = ctypes.CDLL(path)
+    with _brief_spinning():
+        library = ctypes.CDLL(path)
     for name, parameters in _PARAMETERS.items():
         function = getattr(library, f"dnnl_{name}")
         function.argtypes = [_C_TYPES[letter] for letter in parameters]

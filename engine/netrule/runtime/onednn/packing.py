@@ -31,7 +31,7 @@ def pack(device: Device, constant: Constant, seen_as: Layout, descriptor: Handle
     if siblings:
         source = siblings[0]
     else:
-        value = np.require(constant.read(), np.float32, "CA")
+        value = np.require(constant.read(), np.float32, ["C", "A"])
         source = Packed(seen_as, device.describe(seen_as), value, bool(np.isfinite(value).all()))
     packed = Packed(seen_as, descriptor, aligned_bytes(device.nbytes(descriptor)), source.is_finite)
     design = device.design_reorder(source.descriptor, descriptor)
