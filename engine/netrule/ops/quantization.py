@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from netrule.graph.tensors import Array, Quantized
 from netrule.ops.registry import OpError
 
-EXACT_IN_FLOAT32 = 2**24
+_EXACT_IN_FLOAT32 = 2**24
 """Float32 adds integers exactly while no partial sum is larger than this."""
 
 _SCALES = np.finfo(np.float32).tiny, np.finfo(np.float32).max
@@ -31,11 +31,16 @@ def centred(x: Quantized) -> Array:
     return np.subtract(x.data, x.zero_point, dtype=np.float32)
 
 
+def step_range(args: Mapping[str, Any]) -> tuple[int, int]:
+    """Return the fewest and the most steps from its zero point that an op's result can take."""
+    return 0 if args.get("relu") else -args["zero_point"], 255 - args["zero_point"]
+
+
 def saturated(steps: Array, args: Mapping[str, Any]) -> Quantized:
     """Return the result of an op, given as whole steps from its zero point."""
-    zero_point = args["zero_point"]
-    data = np.clip(steps + zero_point, zero_point if args.get("relu") else 0, 255)
-    return Quantized(np.asarray(data, np.uint8), args["scale"], zero_point)
+    data = np.empty_like(steps, np.uint8)
+    np.add(steps.clip(*step_range(args)), args["zero_point"], out=data, casting="unsafe")
+    return Quantized(data, args["scale"], args["zero_point"])
 
 
 def rounded(values: Array) -> Array:
@@ -43,18 +48,21 @@ def rounded(values: Array) -> Array:
     return np.trunc(values + np.copysign(0.5, values))  # type: ignore[no-any-return]
 
 
-def requantized(sums: Array, ratio: float | Array, args: Mapping[str, Any]) -> Quantized:
+def requantized(sums: Array, ratio: float | Array) -> Array:
     """Return integer `sums` times `ratio`, rounded twice as fixed-point kernels do.
 
     They multiply by the mantissa and round half up, then shift right and round half away from
     zero. The two come to one rounding that leans outwards by half of the last bit shifted out.
     Float64 holds the product exactly.
+
+    >>> requantized(np.array([-3, -2, 1, 2]), 0.25)
+    array([-1., -1.,  1.,  1.])
     """
     shift = -np.frexp(ratio)[1]
-    values = np.multiply(sums, ratio, dtype=np.float64)
+    values: Array = np.multiply(sums, ratio, dtype=np.float64)
     values += np.copysign(np.where(shift > 0, 0.5 ** (shift + 1), 0), values)
     values += 0.5
-    return saturated(np.floor(values, out=values), args)
+    return np.floor(values, out=values)
 
 
 def product_ratio(x_scale: float, w_scale: float, y_scale: float) -> float:
@@ -62,8 +70,18 @@ def product_ratio(x_scale: float, w_scale: float, y_scale: float) -> float:
     return float(np.float32(x_scale) * np.float32(w_scale) / np.float32(y_scale))
 
 
-def sum_ratios(a_scale: float, b_scale: float, y_scale: float) -> tuple[float, float]:
-    """Return the result's steps per step of each addend, in 22 bits of the larger ratio."""
-    a, b = (float(np.float32(scale) / np.float32(y_scale)) for scale in (a_scale, b_scale))
-    unit = 2.0 ** (math.frexp(max(a, b))[1] - 22)
-    return round(a / unit) * unit, round(b / unit) * unit
+def is_exact_in_float32(filters: Array, zero_point: int, bias: Array | int = 0) -> bool:
+    """Whether no bytes with this zero point make a sum too large, with one filter in each row."""
+    total, magnitude = filters.sum(1, np.float64), abs(filters).sum(1, np.float64)
+    positive, negative = (magnitude + total) / 2, (magnitude - total) / 2
+    up, down = 255 - zero_point, zero_point
+    largest = np.maximum(positive * up + negative * down, positive * down + negative * up)
+    return bool((largest + np.abs(bias, dtype=np.float64) <= _EXACT_IN_FLOAT32).all())
+
+
+def added(a: Array, b: Array, scales: Sequence[float], y_scale: float) -> Array:
+    """Return the steps of a sum, from those of its terms. Their ratios share 22 bits."""
+    ratios = [float(np.float32(scale) / np.float32(y_scale)) for scale in scales]
+    unit = 2.0 ** (math.frexp(max(ratios))[1] - 22)
+    a_ratio, b_ratio = np.rint(np.divide(ratios, unit)) * unit
+    return rounded(a * a_ratio + b * b_ratio)

@@ -31,7 +31,7 @@ def regress(boxes: Array, deltas: Array, image_size: Array, args: Mapping[str, A
     extra = int(args["legacy_plus_one"])
     centres, sizes = centres_and_sizes(boxes, extra)
     centres = deltas[..., :2] * sizes + centres
-    sizes = exp(np.minimum(deltas[..., 2:4], _MAX_LOG_GROWTH)) * sizes
+    sizes = np.exp(np.minimum(deltas[..., 2:4], _MAX_LOG_GROWTH)) * sizes
 
     def clip(corner: Array) -> Array:
         return np.maximum(np.minimum(corner, image_size - extra), 0)  # type: ignore[no-any-return]
@@ -49,15 +49,14 @@ def regress(boxes: Array, deltas: Array, image_size: Array, args: Mapping[str, A
     return np.concatenate([centres, np.where(is_upright, end - start + extra, sizes), angles], -1)
 
 
-exp = np.exp
-
-
 def overlaps(first: Array, second: Array, extra: int) -> Array:
     """Return the intersection over union of each of the first boxes with each of the second."""
     a, b = first.T[:, :, None], np.ascontiguousarray(second.T)
     if len(a) == ROTATED:
         areas = a[2] * a[3] + b[2] * b[3]
         common = _rotated_intersections(a.astype(float), b.astype(float)).astype(np.float32)
+        # Rounding must not give a box without area something to share.
+        common = np.minimum(common, np.minimum(abs(a[2] * a[3]), abs(b[2] * b[3])))
     else:
         areas = (a[2] - a[0] + extra) * (a[3] - a[1] + extra)
         areas = areas + (b[2] - b[0] + extra) * (b[3] - b[1] + extra)

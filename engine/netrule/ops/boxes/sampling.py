@@ -12,6 +12,7 @@ from netrule.ops.boxes.geometry import ROTATED
 from netrule.ops.registry import OpError
 
 MAX_SAMPLES_PER_REGION = 1 << 22
+_MAX_COORDINATE = 1 << 31
 _SAMPLES_AT_ONCE = 1 << 16
 _CACHED_ELEMENTS = 1 << 16
 
@@ -24,6 +25,14 @@ def split_regions(rois: Array, box_size: int, image_count: int) -> tuple[Array, 
     if not (is_valid := (images > -1) & (images < image_count)).all():
         raise OpError(f"a region is in image {images[~is_valid][0]:g}, of a batch of {image_count}")
     return images.astype(np.intp), rois[:, -box_size:]
+
+
+def in_pixels(boxes: Array, scale: float) -> Array:
+    """Return the boxes, without any angle, on a feature map of the given scale."""
+    scaled = boxes[:, :4] * scale
+    if not ((abs(scaled) < _MAX_COORDINATE).all() and np.isfinite(boxes).all()):
+        raise OpError(f"a region has a coordinate that is NaN or beyond {_MAX_COORDINATE:,}")
+    return scaled
 
 
 def align_regions(
@@ -66,9 +75,7 @@ def _samples(boxes: Array, args: Mapping[str, Any]) -> Iterator[tuple[Array, Arr
 
     These broadcast to (sample row, sample column, region, bin row, bin column).
     """
-    if not np.isfinite(boxes).all():
-        raise OpError("a region has a coordinate that is not finite")
-    is_rotated, scaled = boxes.shape[1] == ROTATED, boxes[:, :4] * args["spatial_scale"]
+    is_rotated, scaled = boxes.shape[1] == ROTATED, in_pixels(boxes, args["spatial_scale"])
     shift = 0.5 * args["aligned"]
     origins = scaled[:, :2] - shift
     sizes = scaled[:, 2:] if is_rotated else scaled[:, 2:] - shift - origins

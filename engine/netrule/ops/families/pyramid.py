@@ -10,11 +10,13 @@ from netrule.ops.families.sparse import check_indices
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.sizes import Sizes, check_dtype, flat, floats
 
+_MAX_LEVELS = 64
+
 
 def _levels(op: Op, stage: str) -> range:
     levels = range(op.args[f"{stage}_min_level"], op.args[f"{stage}_max_level"] + 1)
-    if not levels:
-        raise OpError(f"its {stage}_max_level is below its {stage}_min_level")
+    if not 0 < levels.stop - levels.start <= _MAX_LEVELS:
+        raise OpError(f"its {stage} levels must run upwards, and number at most {_MAX_LEVELS}")
     return levels
 
 

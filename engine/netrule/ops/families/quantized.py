@@ -17,14 +17,14 @@ from netrule.ops.families.matmul import as_matrix
 from netrule.ops.families.pooling import average_pool, pool_shape
 from netrule.ops.families.regions import aligned_type
 from netrule.ops.quantization import (
-    EXACT_IN_FLOAT32,
+    added,
     centred,
     check_quantization,
+    is_exact_in_float32,
     product_ratio,
     requantized,
     rounded,
     saturated,
-    sum_ratios,
 )
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.sizes import Sizes, check_dtype, flat
@@ -93,17 +93,17 @@ _PRODUCTS: dict[str | None, Callable[[Op, Array, Array], Array]] = {
 @kernel("Int8Conv", "Int8ConvTranspose", "Int8FC")
 def multiply(op: Op, x: Quantized, w: Quantized, b: Quantized | None = None) -> Quantized:
     weights = centred(w)
-    dtype = np.float32 if is_exact_in_float32(op, x.zero_point, weights) else np.float64
+    dtype = (
+        np.float32 if is_exact_in_float32(filter_rows(op, weights), x.zero_point) else np.float64
+    )
     sums = _PRODUCTS[op.kind](op, np.asarray(centred(x), dtype), np.asarray(weights, dtype))
     sums = sums if b is None else np.add(sums, b.data.ravel(), dtype=np.float64)
-    return requantized(sums, product_ratio(x.scale, w.scale, op.args["scale"]), op.args)
+    return saturated(requantized(sums, product_ratio(x.scale, w.scale, op.args["scale"])), op.args)
 
 
-def is_exact_in_float32(op: Op, zero_point: int, weights: Array) -> bool:
-    """Whether no input, with this zero point, can make a sum too large for float32."""
-    filters = np.moveaxis(weights, -1, 0) if op.kind == "Int8ConvTranspose" else weights
-    largest = abs(as_matrix(filters, 1)).sum(1).max(initial=0)
-    return float(largest) * max(zero_point, 255 - zero_point) <= EXACT_IN_FLOAT32
+def filter_rows(op: Op, weights: Array) -> Array:
+    """Return the weights with a row for each output channel, or for several together."""
+    return as_matrix(np.moveaxis(weights, -1, 0) if op.kind == "Int8ConvTranspose" else weights, 1)
 
 
 @shape_rule("Int8Add", "Int8Relu", "Int8LeakyRelu")
@@ -113,9 +113,7 @@ def elementwise_type(op: Op, *inputs: Known) -> TensorType:
 
 @kernel("Int8Add")
 def add(op: Op, a: Quantized, b: Quantized) -> Quantized:
-    steps = centred(a).astype(float), centred(b).astype(float)
-    a_ratio, b_ratio = sum_ratios(a.scale, b.scale, op.args["scale"])
-    return saturated(rounded(steps[0] * a_ratio + steps[1] * b_ratio), op.args)
+    return saturated(added(centred(a), centred(b), (a.scale, b.scale), op.args["scale"]), op.args)
 
 
 def _looked_up(op: Op, x: Quantized, function: Callable[[Array], Any]) -> Quantized:
@@ -184,4 +182,4 @@ def roi_align(op: Op, x: Quantized, rois: Array) -> Quantized:
     sums, counts = align_regions(pixels, rois, UPRIGHT, op.args, lambda w: np.rint(w * 255))
     units = counts.astype(float) * 255
     ratios = x.scale / (op.args["scale"] * np.maximum(units, 1))
-    return requantized(sums - x.zero_point * units, ratios, op.args)
+    return saturated(requantized(sums - x.zero_point * units, ratios), op.args)

@@ -9,7 +9,7 @@ import numpy as np
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, TensorType, type_of
-from netrule.ops.families.control import Blobs, RunNet, names_of, required_net, value_of
+from netrule.ops.families.control import Blobs, RunNet, Scope, names_of, required_net, value_of
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.sizes import Sizes, flat, floats
 
@@ -54,7 +54,8 @@ def recurrent_network(op: Op, blobs: Blobs, run_net: RunNet) -> Blobs:
         if abs(offset) > len(sequence):
             raise OpError(f'"{name}" starts at step {offset} of the {len(sequence)} in "{source}"')
         blobs[name] = sequence[offset:]
-    return blobs
+    # The last output is where training keeps each step's blobs.
+    return {net.names[op.outputs[-1]]: Scope()} | blobs
 
 
 def _rows(op: Op, *columns: str | Sequence[int]) -> Iterator[tuple[Any, ...]]:

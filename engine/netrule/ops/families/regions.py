@@ -7,9 +7,9 @@ import numpy as np
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, TensorType
 from netrule.ops.boxes.geometry import ROTATED, UPRIGHT
-from netrule.ops.boxes.sampling import align_regions, split_regions
+from netrule.ops.boxes.sampling import align_regions, in_pixels, split_regions
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
-from netrule.ops.sizes import Sizes, flat, floats
+from netrule.ops.sizes import Sizes, check_dtype, floats
 
 _FLAT_PEAK = 1e-4
 _MAX_PEAK_SHIFT = 1.5
@@ -29,8 +29,10 @@ def aligned_type(op: Op, x: Known, rois: Known) -> TensorType:
     sizes.check("x", x, "images", *image)
     if 0 in (sizes["height"], sizes["width"]):
         raise OpError("its input x has no pixels")
-    if flat(rois).shape == (0,):
-        sizes["regions"] = 0
+    if rois.shape and rois.shape[0] in (0, None):
+        # With no regions, the other axes do not matter.
+        check_dtype("rois", rois, "float32")
+        sizes["regions"] = rois.shape[0]
     else:
         sizes.check("rois", rois, "regions", (_box_size(op), _box_size(op) + 1))
     channels = sizes["channels"]
@@ -62,9 +64,7 @@ def pooled_types(op: Op, x: Known, rois: Known) -> tuple[TensorType, TensorType]
 @kernel("RoIPool")
 def roi_pool(op: Op, x: Array, rois: Array) -> tuple[Array, Array]:
     images, boxes = split_regions(rois, UPRIGHT, len(x))
-    if not np.isfinite(boxes).all():
-        raise OpError("a region has a coordinate that is not finite")
-    scaled = (boxes * op.args["spatial_scale"]).astype(float)
+    scaled = in_pixels(boxes, op.args["spatial_scale"]).astype(float)
     corners = np.trunc(scaled + np.copysign(0.5, scaled))
     channels, height, width = x.shape[1:]
     rows = _bin_slices(corners[:, 1], corners[:, 3], op.args["pooled_h"], height)
