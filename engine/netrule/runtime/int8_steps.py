@@ -102,7 +102,7 @@ class _Rewriter:
         if b:
             inputs.append(self._blob(weights[1]))
             self._tensors[inputs[2]] = Tensor.holding(b[0].data.astype(np.float32).ravel())
-        sums = self._add(op, _FLOAT_KINDS[op.kind or ""], inputs, exact=True, axis=1, axis_w=1)
+        sums = self._add(op, _FLOAT_KINDS[op.kind or ""], inputs, exact=True, axis_w=1)
         ratio = product_ratio(scale, w.scale, op.args["scale"])
         return self._add(op, "Requantize", [sums], ratio=ratio)
 

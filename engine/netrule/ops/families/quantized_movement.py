@@ -15,12 +15,10 @@ from netrule.ops.families.quantized import result_type
 from netrule.ops.inference import infer_op
 from netrule.ops.registry import Known, OpError, find_kernel, kernel, shape_rule
 
-_PLAIN_KINDS = {
-    f"Int8{kind}": kind for kind in ("ChannelShuffle", "Flatten", "Reshape", "Transpose")
-}
+_LIKE_PLAIN_OPS = ("Int8ChannelShuffle", "Int8Flatten", "Int8Reshape", "Int8Transpose")
 
 
-def check_kept(op: Op, scale: float, zero_point: int) -> None:
+def _check_kept(op: Op, scale: float, zero_point: int) -> None:
     if (np.float32(scale), zero_point) != (np.float32(op.args["scale"]), op.args["zero_point"]):
         raise OpError(
             f"it cannot change the scale {scale:.8g} and zero point {zero_point} of its input"
@@ -29,29 +27,32 @@ def check_kept(op: Op, scale: float, zero_point: int) -> None:
 
 
 def _like(op: Op, x: Quantized, data: Array) -> Quantized:
-    check_kept(op, x.scale, x.zero_point)
+    _check_kept(op, x.scale, x.zero_point)
     return Quantized(np.asarray(data), x.scale, x.zero_point)
 
 
-@shape_rule(*_PLAIN_KINDS)
+def _plain(op: Op) -> Op:
+    return op._replace(kind=op.kind and op.kind.removeprefix("Int8"))
+
+
+@shape_rule(*_LIKE_PLAIN_OPS)
 def moved_types(op: Op, x: Known, *others: Known) -> tuple[TensorType, ...]:
-    plain = op._replace(kind=_PLAIN_KINDS[op.kind or ""])
-    y, *rest = infer_op(plain, [Known("uint8", x.shape), *others])
+    y, *rest = infer_op(_plain(op), [Known("uint8", x.shape), *others])
     return result_type(op, y.shape, x), *rest
 
 
-@kernel(*_PLAIN_KINDS)
+@kernel(*_LIKE_PLAIN_OPS)
 def move(op: Op, x: Quantized, *others: Array) -> tuple[Any, ...]:
-    plain = find_kernel(_PLAIN_KINDS[op.kind or ""])
-    assert plain is not None
-    results = plain(op, x.data, *others)
+    plain_kernel = find_kernel(_plain(op).kind)
+    assert plain_kernel is not None
+    results = plain_kernel(_plain(op), x.data, *others)
     y, *rest = results if isinstance(results, tuple) else (results,)
     return _like(op, x, y), *rest
 
 
 @kernel("Int8Relu")
 def relu(op: Op, x: Quantized) -> Quantized:
-    check_kept(op, x.scale, x.zero_point)
+    _check_kept(op, x.scale, x.zero_point)
     return _like(op, x, x.data.clip(x.zero_point, 255)) if x.zero_point else x
 
 
@@ -94,7 +95,7 @@ def sliced_type(op: Op, x: Known, *bounds: Known) -> TensorType:
 
 @kernel("Int8Slice")
 def cut(op: Op, x: Quantized, *bounds: Array) -> Quantized:
-    return _like(op, x, take_slice(_with_bounds(op, x.data.ndim), x.data, *bounds))
+    return _like(op, x, take_slice(_with_bounds(_plain(op), x.data.ndim), x.data, *bounds))
 
 
 def _resize_factor(op: Op, axis: int, size: int) -> np.float32:

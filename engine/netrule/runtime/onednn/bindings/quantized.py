@@ -49,7 +49,8 @@ def _requantize(stage: Stage, op: Op, shape: Shape) -> View:
 def _sums_around_steps(op: Op) -> Array:
     """Return the sums at which the result may change, with their neighbours."""
     halves = np.arange(-255.5, 256) / op.args["ratio"]
-    return (np.rint(halves)[:, None] + np.arange(-3, 4)).clip(-(2**24), 2**24).astype(np.float32)
+    sums: Array = np.rint(halves)[:, None] + np.arange(-3, 4)
+    return sums.clip(-(2**24), 2**24).astype(np.float32)
 
 
 def _design(device: Device, chain: list[Eltwise], size: int) -> Handle:
