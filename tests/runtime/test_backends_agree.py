@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 
 from netrule.errors import NetruleError
-from netrule.runtime import Runner
+from netrule.runtime import Runner, register_kernel
 from runtime.building import assert_close, needs_onednn, normal, program
 from support.op_nets import op
 
 pytestmark = needs_onednn
 
 CASES = int(os.environ.get("NETRULE_RANDOM_CASES", "100"))
+
+# No shape rule knows its result, so the plan breaks after it.
+register_kernel("UnknownShape", np.flip)
 
 
 def image(layout, batch, channels, sizes):
@@ -139,6 +142,7 @@ def mixed_net(random):
                 [op(random.choice(["Sin", "Softsign", "Copy", "Cast"]), a, y)],
                 [op(random.choice(["Add", "Sub", "Max"]), f"{a} {b}", y)],
                 [op("Sum", f"{a} {b} {c}", y)],
+                [op("UnknownShape", a, y)],
                 [op("Softmax", a, y, axis=axis)],
                 [op("Transpose", a, y, axes=random.sample(range(4), 4))],
                 [op("Flatten", a, "t", axis=axis), op("Reshape", "t", f"{y} old", shape=[4] * 4)],
@@ -171,7 +175,9 @@ def test_the_backends_agree(draw):
         random = Random(seed)
         ops, values = draw(random)
         stored = {name: v for name, v in values.items() if name != "x" and random.random() < 0.7}
-        net = program(*ops, outputs="y", weights=stored)
+        written = sorted(program(*ops).final.keys() - {"y"})
+        outputs = " ".join(["y", *random.sample(written, random.randint(0, len(written)))])
+        net = program(*ops, outputs=outputs, weights=stored)
         read = {*net.inputs, *net.weights}
         inputs = {name: v for name, v in values.items() if name in read and name not in stored}
         runner, expected = Runner(net), outcome(Runner(net, backend="numpy"), inputs)

@@ -41,8 +41,6 @@ class Schedule:
         self.sources = sorted(needed - self.written_at.keys())
         """The blobs that must exist before the first op."""
         self.last_read = {blob: i for i, op in enumerate(self.ops) for blob in reads(op)}
-        self.read_by_ops = frozenset(self.last_read)
-        self.last_read |= dict.fromkeys(self.results, len(self.ops))
 
     def required(self) -> list[int]:
         """Return the sources that need a value. One that nested nets only write needs none."""
@@ -54,12 +52,12 @@ class Schedule:
         return [blob for blob in self.sources if blob in read]
 
     def live_before(self, index: int) -> list[int]:
-        """Return the blobs that exist before op number `index`, and are still needed."""
+        """Return the blobs that exist before op number `index`, and that it or a later one reads."""
         written_at = self.written_at
         return [b for b, last in self.last_read.items() if written_at.get(b, -1) < index <= last]
 
-    def dead_after(self, index: int) -> set[int]:
-        """Return the blobs of op number `index` that nothing needs once it has run."""
+    def unread_after(self, index: int) -> set[int]:
+        """Return the blobs of op number `index` that no later op reads."""
         op = self.ops[index]
         return {b for b in (*reads(op), *writes(op)) if self.last_read.get(b, index) == index}
 

@@ -7,7 +7,7 @@ every shape is known and checked before anything runs. Most nets are a single se
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -81,18 +81,20 @@ class SegmentBuilder:
         is_static = True
         while is_static and segment.end < len(schedule.ops):
             op = schedule.ops[segment.end]
-            segment.choices.append(self._add(op, schedule.dead_after(segment.end)))
+            segment.choices.append(self._add(op, schedule.unread_after(segment.end)))
             segment.owners += [segment.end] * (len(segment.steps) - len(segment.owners))
             segment.end += 1
             is_static = all(
                 blob in self.constants or is_concrete(self.types.get(blob, UNKNOWN))
-                for blob in schedule.read_by_ops.intersection(writes(op))
+                for blob in writes(op)
+                if blob in schedule.last_read
             )
-        self._hand_on(is_last=segment.end == len(schedule.ops))
+        self._hand_on()
         segment.owners += [segment.end - 1] * (len(segment.steps) - len(segment.owners))
         return segment
 
-    def _add(self, op: Op, dead: set[int]) -> Choice:
+    def _add(self, op: Op, unread: set[int]) -> Choice:
+        dead = unread - self.schedule.results
         kernel = kernel_for(op)
         assert kernel is not None
         known = [] if op.nets else [self._known(op, blob) for blob in op.inputs]
@@ -114,8 +116,10 @@ class SegmentBuilder:
             self._add_numpy(kernel, op, dropped)
         elif in_table := [b for b in dropped if not (self.stage and self.stage.holds(b))]:
             self.segment.steps.append(drop_step(self.values, in_table))
+        self._give(unread - dead)
         if self.stage:
-            self.stage.release(dead)
+            self.stage.copy_out(unread - dead, as_plain=True)
+            self.stage.release(unread)
         return choice
 
     def _known(self, op: Op, blob: int) -> Known:
@@ -157,16 +161,19 @@ class SegmentBuilder:
             if self.stage and lent:
                 self.stage.detach(op.outputs, min(lent))
 
-    def _give(self, blobs: tuple[int, ...]) -> None:
+    def _give(self, blobs: Iterable[int]) -> None:
         constants = self.constants
         self.segment.given.update({b: constants[b].value for b in blobs if b in constants})
 
-    def _hand_on(self, is_last: bool) -> None:
-        """Put what is still needed in the table of values."""
+    def _hand_on(self) -> None:
+        """Put what later segments read in the table of values."""
         live = self.schedule.live_before(self.segment.end)
-        self._give(tuple(b for b in live if is_last or b not in self.context.constants))
+        self._give(blob for blob in live if blob not in self.context.constants)
+        if self.segment.end == len(self.schedule.ops):
+            self._give(self.schedule.results)
         if self.stage:
-            self.segment.memory = self.stage.finish(live, is_last)
+            self.stage.copy_out(live)
+            self.segment.memory = self.stage.finish()
 
 
 def _stand_in(type: TensorType) -> Any:

@@ -58,6 +58,7 @@ class Device:
     def __init__(self, threads: int | None) -> None:
         self.library = library.load_library()
         self._threads = threads or self.library.omp_get_max_threads()
+        self._execute = self.library["dnnl_primitive_execute"]
         self._engine = self._create("engine", "engine_create", library.ENGINE_CPU, 0)
         self._stream = self._create(
             "stream", "stream_create", self._engine, library.STREAM_IN_ORDER
@@ -128,9 +129,11 @@ class Device:
         primitive = self._create("primitive", "primitive_create", design)
         pairs = [_Argument(arg, memory.address) for arg, memory in memories.items()]
         arguments = (_Argument * len(pairs))(*pairs)
-        arguments.memories = memories  # type: ignore[attr-defined]  # Keeps them alive.
-        execute = self.library.dnnl_primitive_execute
-        return partial(execute, primitive, self._stream, len(pairs), arguments)
+        # Bare pointers halve the cost of a call; their owners must then be kept alive by hand.
+        pointers = primitive._as_parameter_, self._stream._as_parameter_
+        run = partial(self._execute, *pointers, len(pairs), arguments)
+        vars(run)["owners"] = primitive, self._stream, memories
+        return run
 
     def _attributes(self, add: bool, then: list[Eltwise]) -> Handle:
         attributes = self._create("primitive_attr", "primitive_attr_create")

@@ -114,7 +114,6 @@ _PARAMETERS = {
     "primitive_desc_query_md": "pii",
     "primitive_desc_destroy": "p",
     "primitive_create": "pp",
-    "primitive_execute": "ppip",
     "primitive_destroy": "p",
     "reorder_primitive_desc_create": "pppppp",
     "concat_primitive_desc_create": "pppiipp",

@@ -173,11 +173,14 @@ class Stage:
         self._temporaries.clear()
         self._allocation.free_unused()
 
-    def finish(self, live: Iterable[int], is_last: bool) -> object:
-        """Copy `live` out of the arena. Return what must last as long as the steps do."""
-        for blob in filter(self.holds, live):
-            array = self._allocation.array(self.read(blob) if is_last else self._held[blob])
+    def copy_out(self, blobs: Iterable[int], as_plain: bool = False) -> None:
+        """Give the held ones of `blobs` arrays of their own in the table of values."""
+        for blob in filter(self.holds, blobs):
+            array = self._allocation.array(self.read(blob) if as_plain else self._held[blob])
             self._steps.append(handoff.copy_out_step(self._values, blob, array))
+
+    def finish(self) -> object:
+        """Place the buffers in the arena. Return what must last as long as the steps do."""
         self._arena.place(self._allocation)
         return self._allocation, self._packed
 
