@@ -42,7 +42,7 @@ def recurrent_network(op: Op, blobs: Blobs, run_net: RunNet) -> Blobs:
         results = run_net(net, blobs | views | {op.args["timestep"]: np.array([t], np.int32)})
         for name, outer, *_ in written:
             view, result = views[name], value_of(results, name)
-            if type_of(result).dtype != view.dtype.name or result.size != view.size:
+            if getattr(result, "dtype", None) != view.dtype or result.size != view.size:
                 raise OpError(f'"{name}" is {type_of(result)}, but "{outer}" holds {type_of(view)}')
             view[...] = result.reshape(view.shape)
         blobs |= {name: results[name] for name in shared if name in results}
@@ -95,12 +95,15 @@ def _cell_type(op: Op, state: Known, gates: Known, count: int, timing: Sequence[
     return sizes
 
 
-def _where_running(op: Op, new: Array, old: Array, timing: Sequence[Array]) -> Array:
+def _next_states(
+    op: Op, new: Sequence[Array], old: Sequence[Array], timing: Sequence[Array]
+) -> tuple[Array, ...]:
     """A sequence that has ended keeps its state, or drops it."""
-    if not op.args["sequence_lengths"]:
-        return new
-    is_running = timing[0].reshape(-1, 1) > timing[1].item()
-    return np.where(is_running, new, 0 if op.args["drop_states"] else old)
+    ended = np.flatnonzero(timing[0] <= timing[1].item()) if op.args["sequence_lengths"] else ()
+    if len(ended):
+        for state, before in zip(new, old, strict=True):
+            state[0, ended] = 0 if op.args["drop_states"] else before[0, ended]
+    return tuple(new)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -117,14 +120,12 @@ def lstm_types(
 
 
 @kernel("LSTMUnit")
-def lstm(op: Op, hidden: Array, cell: Array, gates: Array, *timing: Array) -> tuple[Array, Array]:
-    size = cell.shape[2]
-    admit, forget, emit, update = (gates[..., i * size : (i + 1) * size] for i in range(4))
-    new_cell = _sigmoid(forget + op.args["forget_bias"]) * cell + _sigmoid(admit) * np.tanh(update)
-    new_hidden = _sigmoid(emit) * np.tanh(new_cell)
-    return _where_running(op, new_hidden, hidden, timing), _where_running(
-        op, new_cell, cell, timing
-    )
+def lstm(op: Op, hidden: Array, cell: Array, gates: Array, *timing: Array) -> tuple[Array, ...]:
+    gates = gates.reshape(cell.shape[1], 4, cell.shape[2]).transpose(1, 0, 2).copy()
+    gates[1] += op.args["forget_bias"]
+    admit, forget, emit = _sigmoid(gates[:3])
+    new_cell = forget * cell + admit * np.tanh(gates[3])
+    return _next_states(op, (emit * np.tanh(new_cell), new_cell), (hidden, cell), timing)
 
 
 @shape_rule("GRUUnit")
@@ -137,4 +138,4 @@ def gru_type(op: Op, hidden: Known, gates: Known, *timing: Known) -> TensorType:
 def gru(op: Op, hidden: Array, gates: Array, *timing: Array) -> Array:
     size = hidden.shape[2]
     keep, update = _sigmoid(gates[..., size : 2 * size]), np.tanh(gates[..., 2 * size :])
-    return _where_running(op, hidden * keep + update * (1 - keep), hidden, timing)
+    return _next_states(op, [hidden * keep + update * (1 - keep)], [hidden], timing)[0]
