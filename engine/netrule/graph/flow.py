@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from netrule.graph.columns import NONE, distinct_rows, mask, objects, split
+from netrule.graph.columns import NONE, distinct_rows, is_first, mask, objects, split
 from netrule.graph.graph import MAIN_NET, Edges, Role
 from netrule.graph.settings import Placement, Settings
+from netrule.graph.signatures import slot_name
 from netrule.graph.tensors import Array
 
 if TYPE_CHECKING:
@@ -80,6 +81,19 @@ class Flow:
         return result
 
     @cached_property
+    def unread_results(self) -> Array:
+        """The final values that nothing reads, in order: the outputs of a net that declares none."""
+        graph = self._graph
+        writes = self.writes.take(graph.ops.net[self.writes.op] == MAIN_NET)
+        writes = writes.take(np.argsort(graph.ops.position[writes.op], kind="stable"))
+        is_final = is_first(graph.blobs.name[writes.blob][::-1])[::-1]
+        is_written = (graph.blobs.role[writes.blob] == Role.ACTIVATION) & (writes.slot != NONE)
+        writes = writes.take(is_final & is_written & (self.read_count[writes.blob] == 0))
+        pairs = zip(graph.ops.settings[writes.op].tolist(), writes.slot.tolist(), strict=True)
+        result: Array = writes.blob[[not _is_scratch(graph.settings[s], slot) for s, slot in pairs]]
+        return result
+
+    @cached_property
     def is_constant(self) -> Array:
         blobs = self._graph.blobs
         result: Array = (blobs.role == Role.WEIGHT) & blobs.alive & ~blobs.volatile
@@ -105,10 +119,24 @@ class Flow:
     @cached_property
     def is_pinned(self) -> Array:
         """Whether a blob must keep its name."""
-        return self.pinned_without(np.empty(0, np.int64))
+        return self._pinned(self.is_held)
 
     def pinned_without(self, gone: Array) -> Array:
         """Return `is_pinned` as it would be without the ops `gone`."""
+        return self._pinned(self._held_without(gone))
+
+    def _pinned(self, held: Array) -> Array:
+        blobs = self._graph.blobs
+        foreign = (blobs.role != Role.ACTIVATION) | (blobs.net != MAIN_NET)
+        result: Array = (held | foreign | self.is_output) & blobs.alive
+        return result
+
+    @cached_property
+    def is_held(self) -> Array:
+        """Whether some op relies on a blob's name: for effects, an alias or an enforced pair."""
+        return self._held_without(np.empty(0, np.int64))
+
+    def _held_without(self, gone: Array) -> Array:
         graph, edges = self._graph, self._graph.edges
         holds_names = self.has_effect | graph.ops_where(_holds_names)
         # An enforced pair binds only the ops that have that output.
@@ -118,10 +146,7 @@ class Flow:
             writers = self.writes.op[np.isin(self.writes.slot, slots)]
             holds_names[writers[graph.ops.settings[writers] == settings]] = True
         holds_names[gone] = False
-        held = mask(self._blob_count, edges.blob[holds_names[edges.op]])
-        foreign = (graph.blobs.role != Role.ACTIVATION) | (graph.blobs.net != MAIN_NET)
-        result: Array = (held | foreign | self.is_output) & graph.blobs.alive
-        return result
+        return mask(self._blob_count, edges.blob[holds_names[edges.op]])
 
     @cached_property
     def placement(self) -> tuple[list[Placement], Array]:
@@ -148,3 +173,8 @@ def _holds_names(settings: Settings) -> bool:
 
 def _enforces(settings: Settings) -> bool:
     return settings.spelling is not None and bool(settings.spelling.enforced)
+
+
+def _is_scratch(settings: Settings, slot: int) -> bool:
+    signature = settings.signature
+    return signature is not None and slot_name(signature.outputs, slot) in signature.scratch

@@ -72,6 +72,9 @@ class Unspellable(Exception):
 class Dialect(Protocol):
     """How the ops and tensors that rules build are written."""
 
+    has_names: bool
+    """Whether ops find their blobs by name, so that names can clash."""
+
     def spell(
         self,
         signature: Signature,
@@ -79,7 +82,7 @@ class Dialect(Protocol):
         like: Settings | None,
         counts: tuple[int, int],
     ) -> tuple[Settings, int]:
-        """Return the settings of an op with `counts` inputs and outputs, and its final output count.
+        """Return the settings of an op with `counts` inputs and outputs, and its output count.
 
         What `args` leaves out comes from `like`, and then from the defaults.
         """

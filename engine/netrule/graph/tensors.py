@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -22,6 +23,17 @@ class TensorType(NamedTuple):
 
     dtype: str | None = None
     shape: tuple[Dim, ...] | None = None
+
+    @property
+    def elements(self) -> int | None:
+        sizes = [dim for dim in self.shape or () if isinstance(dim, int)]
+        return None if self.shape is None or len(sizes) < len(self.shape) else math.prod(sizes)
+
+    @property
+    def bytes(self) -> int | None:
+        if self.elements is None or self.dtype in (None, "string"):
+            return None
+        return self.elements * np.dtype(str(self.dtype).removeprefix("q")).itemsize
 
     def __str__(self) -> str:
         dims = ("?" if dim is None else str(dim) for dim in self.shape or ())

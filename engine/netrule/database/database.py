@@ -1,0 +1,106 @@
+"""A DuckDB instance that shows some graphs as tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from netrule.database.rows import Rows, empty_table
+from netrule.database.sql_text import identifier, literal, words
+from netrule.graph.graph import Graph
+from netrule.graph.tables import tables
+from netrule.graph.tensors import TensorType
+
+_OFFLINE = {"autoinstall_known_extensions": False}
+
+# The lock is instance-wide and final, so rules never share an instance with users' own queries.
+_LOCKED = _OFFLINE | {
+    "autoload_known_extensions": False,
+    "enable_external_access": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+    "lock_configuration": True,
+}
+
+
+class Database:
+    """Fills each table when it is first asked for, and again once the graphs have changed."""
+
+    def __init__(self, graphs: Sequence[Graph], locked: bool) -> None:
+        self.connection = duckdb.connect(config=dict(_LOCKED if locked else _OFFLINE))
+        self.graphs = graphs
+        self._types: list[Sequence[TensorType]] | None = None
+        self._filled: set[str] = set()
+        self._views: set[str] = set()
+        self._has_shapes = False
+
+    def show(self, graphs: Sequence[Graph], same_types: bool = False) -> None:
+        """Show other graphs. With `same_types`, each blob id keeps the type inferred for it."""
+        self.graphs = graphs
+        self._filled.clear()
+        if not same_types:
+            self._types = None
+
+    def execute(self, statement: str) -> None:
+        # DuckDB refuses further work on a connection while a result is unread.
+        self.connection.execute(statement).fetchall()
+
+    def provide(self, names: Iterable[str], shapes: bool) -> None:
+        """Make tables and views current. With `shapes`, `blobs` has the types of activations."""
+        if shapes and not self._has_shapes:
+            self._filled.discard("blobs")
+        for name in names:
+            table = tables()[name]
+            if table.sql is None:
+                if name not in self._filled:
+                    self._fill(name, shapes)
+                continue
+            self.provide(words(table.sql) & tables().keys(), shapes)
+            if name not in self._views:
+                columns = ", ".join(map(identifier, table.columns))
+                self.execute(f"CREATE VIEW {name} ({columns}) AS {table.sql}")
+                self._views.add(name)
+
+    def provide_all(self) -> None:
+        """Make every table and view, with its comments."""
+        self.provide(tables(), shapes=True)
+        comments = []
+        for name, table in tables().items():
+            noun = "VIEW" if table.sql else "TABLE"
+            comments.append(f"COMMENT ON {noun} {name} IS {literal(table.doc)}")
+            comments += [
+                f"COMMENT ON COLUMN {name}.{identifier(column)} IS {literal(doc)}"
+                for column, (_, doc) in table.columns.items()
+            ]
+        self.execute(";".join(comments))
+
+    def _fill(self, name: str, shapes: bool) -> None:
+        types: Sequence[Sequence[TensorType] | None] = [None] * len(self.graphs)
+        if name == "blobs":
+            self._has_shapes = shapes or self._types is not None
+            types = self._inferred() if self._has_shapes else types
+        numbered = enumerate(zip(self.graphs, types, strict=True))
+        parts = [Rows(graph, model, known).table(name) for model, (graph, known) in numbered]
+        self.connection.register("new_rows", pa.concat_tables(parts or [empty_table(name)]))
+        self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM new_rows")
+        self.connection.unregister("new_rows")
+        self._filled.add(name)
+
+    def _inferred(self) -> list[Sequence[TensorType]]:
+        from netrule.ops.summary import blob_types
+
+        if self._types is None:
+            self._types = [blob_types(graph) for graph in self.graphs]
+        stale = any(len(t) < len(g.blobs) for t, g in zip(self._types, self.graphs, strict=True))
+        if stale:
+            self._types = [
+                _with_new_weights(*pair) for pair in zip(self._types, self.graphs, strict=True)
+            ]
+        return self._types
+
+
+def _with_new_weights(types: Sequence[TensorType], graph: Graph) -> list[TensorType]:
+    new = graph.blobs.tensor[len(types) :]
+    return [*types, *(tensor.type if tensor else TensorType() for tensor in new)]

@@ -1,0 +1,51 @@
+"""The tables and views of `schema/tables.toml`."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from netrule.resources import SCHEMA
+
+ENTITY_TABLES = {"model": "models", "net": "nets", "op": "ops", "blob": "blobs", "port": "ports"}
+"""The table that describes each kind of id. Its key column has the id's name."""
+
+MODEL_SHIFT = 32
+"""An id is its model's number shifted left by this, plus its row in that model."""
+
+SHAPE_COLUMNS = frozenset({"dtype", "rank", "shape", "dims", "elements"})
+"""The columns of `blobs` that, for an activation, come from shape inference."""
+
+
+class Column(NamedTuple):
+    type: str
+    doc: str
+
+    @property
+    def sql_type(self) -> str:
+        element = self.type.removesuffix("[]")
+        return self.type.replace(element, "BIGINT") if element in ENTITY_TABLES else self.type
+
+
+class Table(NamedTuple):
+    name: str
+    doc: str
+    columns: Mapping[str, Column]
+    sql: str | None
+    """The query of a view."""
+
+
+@cache
+def tables() -> dict[str, Table]:
+    entries = tomllib.loads((SCHEMA / "tables.toml").read_text(encoding="utf-8"))
+    return {
+        name: Table(
+            name,
+            entry["doc"],
+            {column: Column(*spec) for column, spec in entry["columns"].items()},
+            entry.get("sql"),
+        )
+        for name, entry in entries.items()
+    }

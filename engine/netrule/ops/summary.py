@@ -1,0 +1,77 @@
+"""A graph's types and costs, for the tables and for `netrule info`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.tensors import TensorType
+from netrule.graph.to_program import to_program
+from netrule.ops.cost import flops
+from netrule.ops.inference import infer, input_types
+
+
+class Cost(NamedTuple):
+    position: int
+    type: str
+    flops: int | None
+    parameters: int | None
+    bytes_read: int | None
+    bytes_written: int | None
+
+
+def blob_types(graph: Graph) -> list[TensorType]:
+    """Return each blob's type, with a symbolic batch."""
+    program = to_program(graph)
+    return infer(program, input_types(program))
+
+
+def sample_types(graph: Graph) -> list[TensorType]:
+    """Return each blob's type at the batch size that the inputs declare."""
+    program = to_program(graph)
+    return infer(program, program.declared)
+
+
+def op_costs(graph: Graph) -> list[Cost]:
+    program = to_program(graph)
+    types, weights = infer(program, program.declared), set(program.weights.values())
+    costs = []
+    for op in program.ops:
+        inputs, outputs = [types[b] for b in op.inputs], [types[b] for b in op.outputs]
+        own_weights = weights.intersection((*op.inputs, *op.captured.values()))
+        costs.append(
+            Cost(
+                op.position,
+                op.type,
+                flops(op, inputs, outputs) if outputs else None,
+                total(types[blob].elements for blob in own_weights),
+                total(type.bytes for type in inputs),
+                total(type.bytes for type in outputs),
+            )
+        )
+    return costs
+
+
+def peak_activation_bytes(graph: Graph, types: Sequence[TensorType]) -> int | None:
+    """Return the most memory that inputs and results need at once, if each is freed when dead."""
+    blobs, flow, end = graph.blobs, graph.flow, len(graph.ops) + 1
+    is_needed = (flow.read_count > 0) | flow.is_output
+    is_data = np.isin(blobs.role, (Role.ACTIVATION, Role.INPUT)) & (blobs.net == MAIN_NET)
+    change = [0] * (end + 2)
+    for blob in np.flatnonzero(is_data & is_needed).tolist():
+        if (size := types[blob].bytes) is None:
+            return None
+        # A result that is written in place takes over its input's memory.
+        change[flow.written_at[blob] + 1 + (blobs.overwrites[blob] >= 0)] += size
+        change[end + 1 if flow.is_output[blob] else flow.last_read_at[blob] + 2] -= size
+    return max(accumulate(change))
+
+
+def total(values: Iterable[int | None]) -> int | None:
+    """Return the sum, which is unknown if any term is."""
+    terms = list(values)
+    return None if None in terms else sum(term or 0 for term in terms)
