@@ -1,0 +1,1 @@
+"""The rule language: parsing, checking, and compiling to SQL."""

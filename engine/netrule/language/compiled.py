@@ -1,0 +1,107 @@
+"""Rules after compilation: SQL text, what it needs, and what to do with its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from netrule.errors import Place
+from netrule.graph.signatures import Signature
+from netrule.graph.tables import ENTITY_TABLES
+from netrule.language import syntax
+
+SQL_TYPES = {"bool": "BOOLEAN", "int": "BIGINT", "float": "DOUBLE", "str": "VARCHAR"}
+SQL_TYPES |= dict.fromkeys(ENTITY_TABLES, "BIGINT")
+SQL_TYPES |= {f"{name}[]": f"{type}[]" for name, type in SQL_TYPES.items()}
+
+
+def given_name(column: str) -> str:
+    """Return the macro parameter that holds a given column."""
+    return f"given_{column}"
+
+
+class Columns(NamedTuple):
+    """The type of each column of a table or a relation, and those that a caller must give."""
+
+    types: Mapping[str, str]
+    given: Sequence[str] = ()
+
+
+@dataclass
+class Needs:
+    """What must exist before a query runs, and before it can have any rows."""
+
+    tables: set[str] = field(default_factory=set)
+    relations: list[str] = field(default_factory=list)
+    parameters: set[str] = field(default_factory=set)
+    shapes: bool = False
+    negated: set[str] = field(default_factory=set)
+    """The relations that it uses under `not`, `or` or an aggregate."""
+    kinds: list[frozenset[str]] = field(default_factory=list)
+    """Some op must have a kind from each of these."""
+    rows: set[str] = field(default_factory=set)
+    """The relations that must have a row."""
+
+
+class Query(NamedTuple):
+    sql: str
+    needs: Needs
+    place: Place
+
+
+class CompiledRelation(NamedTuple):
+    name: str
+    columns: Columns
+    clauses: Sequence[Query]
+    """Its rows are the union of these."""
+    is_sql: bool
+
+
+class CompiledCheck(NamedTuple):
+    """Its query has the columns subject, message and help."""
+
+    declaration: syntax.Check
+    query: Query
+    subject_type: str
+
+
+class Build(NamedTuple):
+    """An op that a rewrite makes."""
+
+    signature: Signature | None
+    """None for the kind of the op `like`."""
+    type: str | None
+    """One format's op type, where the rule named it."""
+    outputs: Sequence[str]
+    inputs: Sequence[str | syntax.Node]
+    """Each is a variable that holds blobs, or an expression for a new weight."""
+    args: Mapping[str, syntax.Node]
+    placement: Mapping[str, syntax.Node]
+    like: str | None
+
+
+class CompiledRewrite(NamedTuple):
+    declaration: syntax.Rewrite
+    query: Query
+    columns: Mapping[str, str]
+    """The type of each column of the query. A variable's column has its name."""
+    leaves: Mapping[syntax.Node, str]
+    """The column for each part of a computed expression that the query supplies."""
+    consumed: Sequence[str]
+    """The columns of the ops that a match removes."""
+    builds: Sequence[Build]
+    forwards: Mapping[str, str]
+    """The blobs that others replace."""
+    constants: Mapping[str, syntax.Node]
+    """The blobs that become weights."""
+
+    @property
+    def name(self) -> str:
+        return self.declaration.name
+
+
+class Phase(NamedTuple):
+    verb: str
+    """repeat, once, refuse or report."""
+    rules: Sequence[str]

@@ -1,0 +1,143 @@
+"""One SELECT under construction: its sources, its conditions, and the variables that they bind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from netrule.database.sql_text import identifier, literal
+from netrule.graph.signatures import Signature
+from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT
+
+_DIALECT = postgresql.base.PGDialect(paramstyle="named")  # type: ignore[no-untyped-call]
+
+
+@dataclass(eq=False)
+class Source:
+    """An item of a FROM list, with the look-ups that are left-joined to it."""
+
+    table: Any
+    joined: Any
+    lookups: dict[object, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    sql: Any
+    type: str
+    """An id's kind, a plain type (bool, int, float, str), either with `[]`, or `any`."""
+    source: Source | None = None
+    """Where look-ups by this value are joined."""
+    row: Any = None
+    """The row that describes this id, if the query already has it."""
+    signatures: Sequence[Signature] = ()
+    """The kinds that this op may be, if the pattern says."""
+    const: bool = False
+    optional: bool = False
+    shape: bool = False
+    """A list that may hold unknown sizes."""
+    stored_as_float32: bool = False
+
+
+def constant(value: object) -> Any:
+    """Return an SQL constant. It is quoted here, so that a compiled rule is plain text."""
+    return sa.literal_column(literal(value))
+
+
+def subscript(values: Any, *bounds: Any) -> Any:
+    """Return an element of a list, or a slice, counting from 1."""
+    bounds = tuple(constant(bound) if isinstance(bound, int) else bound for bound in bounds)
+    return (sa.func.list_extract if len(bounds) == 1 else sa.func.list_slice)(values, *bounds)
+
+
+def render(statement: Any) -> str:
+    return str(statement.compile(dialect=_DIALECT, compile_kwargs={"literal_binds": True}))
+
+
+def named(name: str) -> Any:
+    """Return a name that is always quoted: DuckDB reserves more words than SQLAlchemy knows."""
+    return sa.quoted_name(name, quote=True)
+
+
+def macro(name: str, *arguments: Any) -> Any:
+    return (
+        sa.Function(named(name), *arguments)
+        if arguments
+        else sa.literal_column(f"{identifier(name)}()")
+    )
+
+
+class Scope:
+    def __init__(self, outer: Scope | None = None) -> None:
+        self.outer = outer
+        self.variables: dict[str, Value] = {}
+        self.conditions: list[Any] = []
+        self.sources: list[Source] = []
+        self._aliases: set[str] = outer._aliases if outer else set()
+        self._part_of: dict[Source, Source] = {}
+
+    def find(self, name: str) -> Value | None:
+        return self.variables.get(name) or (self.outer.find(name) if self.outer else None)
+
+    def names(self) -> list[str]:
+        return [*self.variables, *(self.outer.names() if self.outer else [])]
+
+    def alias(self, wanted: str) -> Any:
+        """Return `wanted`, or the nearest name that no source of the statement has."""
+        name, count = wanted, 1
+        while name.lower() in self._aliases:
+            count += 1
+            name = f"{wanted}_{count}"
+        self._aliases.add(name.lower())
+        return named(name)
+
+    def add(self, table: Any) -> Source:
+        self.sources.append(Source(table, table))
+        return self.sources[-1]
+
+    def equate(self, left: Value, right: Value) -> None:
+        if left.optional or right.optional:
+            self.conditions.append(left.sql.is_not_distinct_from(right.sql))
+            return
+        self.conditions.append(left.sql == right.sql)
+        self.connect(left, right)
+
+    def connect(self, left: Value, right: Value) -> None:
+        """Note that two equal values put their sources in one model."""
+        if left.type in ENTITY_TABLES and left.source and right.source:
+            self._part_of[self._part(right.source)] = self._part(left.source)
+
+    def _part(self, source: Source) -> Source:
+        while self._part_of.get(source, source) is not source:
+            source = self._part_of[source]
+        return source
+
+    def select(self, *columns: Any) -> Any:
+        sources = [source.joined for source in self.sources]
+        statement = sa.select(*columns).select_from(*sources)
+        statement = statement.where(*self.conditions, *self._same_model())
+        return statement.correlate_except(*sources, *self._tables()) if self.outer else statement
+
+    def _tables(self) -> list[Any]:
+        return [t for source in self.sources for t in (source.table, *source.lookups.values())]
+
+    def _same_model(self) -> list[Any]:
+        """Tie together the sources that share no id, so that a match stays within one model."""
+        values = [*(self.outer.variables.values() if self.outer else ()), *self.variables.values()]
+        models: dict[Source | None, Any] = {}
+        outside = {
+            self._part(v.source) for v in values if v.source and v.source not in self.sources
+        }
+        for value in values:
+            if value.type in ENTITY_TABLES and value.source and not value.optional:
+                part = self._part(value.source)
+                shift = constant(0 if value.type == "model" else MODEL_SHIFT)
+                models.setdefault(
+                    None if part in outside else part, value.sql.op(">>", precedence=100)(shift)
+                )
+        first, *others = models.values() or [None]
+        return [first == other for other in others]

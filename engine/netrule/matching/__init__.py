@@ -1,0 +1,1 @@
+"""Run compiled rules as queries: relations, matches and findings."""

@@ -1,0 +1,26 @@
+"""Make relations available to a user's own SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from netrule.database.database import Database
+from netrule.language.compiled import Needs
+from netrule.language.compiler import builtin_compiler
+from netrule.matching.parameters import check_names
+from netrule.matching.rule_sets import compile_file
+from netrule.matching.session import Session
+
+
+def export_relations(
+    database: Database, sql: str, paths: Sequence[Path], parameters: Mapping[str, object]
+) -> None:
+    """Add each relation that `sql` names, from the rule files or else from the built-in ones."""
+    builtin = builtin_compiler()
+    own = compile_file(*paths) if paths else builtin
+    check_names(parameters, [builtin.library, own.library])
+    names = own.needs_of_sql(sql).relations
+    others = [name for name in builtin.needs_of_sql(sql).relations if name not in names]
+    Session(database, builtin, parameters).provide(Needs(relations=others))
+    Session(database, own, parameters).provide(Needs(relations=names))

@@ -1,0 +1,176 @@
+"""Run one library's queries against a database, computing the relations that they use."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from netrule.database.database import Database
+from netrule.database.sql_text import identifier, literal
+from netrule.errors import NetruleError, Place, error
+from netrule.graph.graph import Graph
+from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, given_name
+from netrule.language.compiler import Compiler
+from netrule.matching.parameters import parameter_value
+from netrule.matching.read_only import checked_sql
+
+MAX_QUERY_SECONDS = 120
+
+
+class Session:
+    def __init__(
+        self, database: Database, compiler: Compiler, parameters: Mapping[str, object]
+    ) -> None:
+        self.database, self.compiler, self.parameters = database, compiler, parameters
+        self._graphs: Sequence[Graph] = ()
+        self._kinds: set[str | None] = set()
+        self._current: set[str] = set()
+        self._macros: set[str] = set()
+
+    def rows(self, query: Query) -> pa.Table | None:
+        """Return the rows of a query, or None if the graphs lack the ops for it to have any."""
+        if not self.may_match(query.needs):
+            return None
+        self.provide(query.needs)
+        with self._guarded(query.place):
+            return self.database.connection.sql(query.sql).to_arrow_table()
+
+    def bind(self, query: Query) -> None:
+        """Raise the errors that DuckDB finds in a query without running it."""
+        self.provide(query.needs)
+        with self._guarded(query.place):
+            self.database.connection.sql(query.sql)
+
+    def may_match(self, needs: Needs, asking: tuple[str, ...] = ()) -> bool:
+        self._notice_changes()
+        if any(self._kinds.isdisjoint(kinds) for kinds in needs.kinds):
+            return False
+        return all(
+            name not in asking
+            and any(
+                self.may_match(clause.needs, (*asking, name))
+                for clause in self.compiler.compiled_relation(name).clauses
+            )
+            for name in needs.rows
+        )
+
+    def provide(self, needs: Needs) -> None:
+        """Make the tables, parameters and relations that a query uses current."""
+        self._notice_changes()
+        self.database.provide(needs.tables, needs.shapes)
+        for macro in needs.parameters - self._macros:
+            value = parameter_value(self.compiler.parameters[macro], self.parameters)
+            self._execute(
+                f"CREATE OR REPLACE MACRO {identifier(macro)}() AS {literal(value)}", None
+            )
+            self._macros.add(macro)
+        for name in needs.relations:
+            if name not in self._current:
+                self._compute(self.compiler.compiled_relation(name))
+
+    def _notice_changes(self) -> None:
+        if self._graphs is not self.database.graphs:
+            self._graphs = self.database.graphs
+            self._current.clear()
+            used = (
+                graph.settings[settings]
+                for graph in self._graphs
+                for settings in np.unique(graph.ops.settings[graph.ops.alive]).tolist()
+            )
+            self._kinds = {settings.kind or settings.type for settings in used}
+
+    def _compute(self, relation: CompiledRelation) -> None:
+        group = self.compiler.recursion_group(relation.name)
+        names = {member.name for member in group} | {relation.name}
+        self._current |= names
+        try:
+            # A clause that cannot match is left out, but one must stay to give the columns' types.
+            live = [c for c in relation.clauses if group or self.may_match(c.needs)]
+            relation = relation._replace(clauses=live or relation.clauses[:1])
+            for member in group or [relation]:
+                for clause in member.clauses:
+                    self.provide(clause.needs)
+            uses = [clause.needs.relations.count(relation.name) for clause in relation.clauses]
+            if len(group) > 1 or max(uses) > 1 or min(uses) > 0:
+                self._iterate(group)
+            else:
+                self._create(relation, self.relation_sql(relation))
+        except NetruleError:
+            self._current -= names
+            raise
+
+    def relation_sql(self, relation: CompiledRelation) -> str:
+        """Return the query for a relation that is not recursive, or is linearly so."""
+        name = identifier(relation.name)
+        columns = ", ".join(map(identifier, relation.columns.types))
+        if relation.is_sql:
+            with self._guarded(relation.clauses[0].place):
+                return checked_sql(self.database.connection, relation)
+        recursive = [c.sql for c in relation.clauses if relation.name in c.needs.relations]
+        base = "\nUNION ALL\n".join(c.sql for c in relation.clauses if c.sql not in recursive)
+        if not recursive:
+            return f"SELECT DISTINCT * FROM (\n{base}\n)"
+        step = "\nUNION ALL\n".join(recursive)
+        return f"WITH RECURSIVE {name}({columns}) AS (\n({base})\nUNION\n({step})\n)\nFROM {name}"
+
+    def _create(self, relation: CompiledRelation, sql: str) -> None:
+        name, place = identifier(relation.name), relation.clauses[0].place
+        if given := relation.columns.given:
+            parameters = ", ".join(map(given_name, given))
+            self._execute(f"CREATE OR REPLACE MACRO {name}({parameters}) AS TABLE {sql}", place)
+        else:
+            self._execute(f"CREATE OR REPLACE TABLE {name} AS {sql}", place)
+
+    def _iterate(self, group: Sequence[CompiledRelation]) -> None:
+        """Compute relations to their fixed point. A recursive CTE loses rows unless it is linear."""
+        for relation in group:
+            place, types = relation.clauses[0].place, relation.columns.types
+            if relation.columns.given:
+                message = "a relation with given columns may use only itself, once in each match"
+                raise error("bad_recursion", message, place)
+            if untyped := [name for name, type in types.items() if type not in SQL_TYPES]:
+                help = f'declare it, as in "{untyped[0]}: int"'
+                raise error("wrong_type", f'the type of "{untyped[0]}" is not clear', place, help)
+            columns = ", ".join(f"{identifier(n)} {SQL_TYPES[type]}" for n, type in types.items())
+            self._execute(f"CREATE OR REPLACE TABLE {identifier(relation.name)} ({columns})", place)
+        deadline = time.monotonic() + MAX_QUERY_SECONDS
+        added = True
+        while added:
+            added = False
+            for relation in group:
+                name = identifier(relation.name)
+                for clause in relation.clauses:
+                    with self._guarded(clause.place):
+                        insert = f"INSERT INTO {name} ({clause.sql}) EXCEPT FROM {name}"
+                        added |= self.database.connection.execute(insert).fetchall() != [(0,)]
+                    if time.monotonic() > deadline:
+                        raise _too_slow(clause.place)
+
+    def _execute(self, sql: str, place: Place | None) -> None:
+        with self._guarded(place):
+            self.database.execute(sql)
+
+    @contextmanager
+    def _guarded(self, place: Place | None) -> Iterator[None]:
+        timer = threading.Timer(MAX_QUERY_SECONDS, self.database.connection.interrupt)
+        timer.start()
+        try:
+            yield
+        except duckdb.InterruptException:
+            raise _too_slow(place) from None
+        except duckdb.Error as problem:
+            cause = str(problem).split("\n\nLINE")[0].split("\n\tCandidate functions")[0]
+            raise error("bad_query", " ".join(cause.split()), place) from None
+        finally:
+            timer.cancel()
+
+
+def _too_slow(place: Place | None) -> NetruleError:
+    help = "a recursion that computes new numbers needs a bound"
+    return error("too_slow", f"this ran for more than {MAX_QUERY_SECONDS} seconds", place, help)
