@@ -145,6 +145,8 @@ def _dtype(found: StoredArgument) -> str:
 class Caffe2Dialect:
     """Spells the kinds that rules build as Caffe2 ops."""
 
+    has_names = True
+
     def __init__(self, file: NetFile, signatures: Signatures) -> None:
         self._file = file
         self._signatures = signatures

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -17,41 +18,51 @@ from netrule.formats.caffe2.roles import assign_roles
 from netrule.formats.source import Source
 from netrule.graph.graph import Graph
 from netrule.graph.signatures import Signatures, builtin_signatures
-from netrule.graph.tensors import TensorType
+from netrule.graph.tensors import UNKNOWN, TensorType
 
 
 @dataclass(frozen=True, eq=False)
 class ModelFiles:
+    """A net, with what exists before it runs."""
+
     net: NetFile
     init: NetFile | None = None
     declared: Mapping[str, TensorType] = field(default_factory=dict)
+    """The types of inputs, from `value_info.json` or from the user."""
+    fed: Mapping[str, str] = field(default_factory=dict)
+    """Why each blob that is known to be an input is one."""
+    rewritten: Mapping[str, Stored] | None = None
+    """The tensors, if rules have changed those of `init`."""
+    sources: tuple[Path, ...] = ()
+    """The files that it was loaded from."""
 
     @cached_property
-    def tensors(self) -> dict[str, Stored]:
+    def tensors(self) -> Mapping[str, Stored]:
+        if self.rewritten is not None:
+            return self.rewritten
         return read_tensors(self.init) if self.init else {}
 
-    def graph(
-        self, signatures: Signatures | None = None, fed: Mapping[str, TensorType] | None = None
-    ) -> Graph:
-        """Return the model's graph. `fed` names blobs that the user says are inputs."""
+    def graph(self, signatures: Signatures | None = None) -> Graph:
         known = signatures or builtin_signatures()
-        graph, _ = read_graph(self.net, self.tensors, known)
-        evidence = dict.fromkeys(self.declared, f"listed in {value_info.FILE_NAME}")
-        evidence |= dict.fromkeys(fed or (), "named as an input by the user")
-        typed = {name: type for name, type in (fed or {}).items() if type.shape is not None}
-        graph = replace(graph, declared={**self.declared, **typed})
+        graph = replace(read_graph(self.net, self.tensors, known), declared=self.declared)
         if init := self.init:
             names = list(dict.fromkeys([*graph.names, *init.columns.names]))
             as_graph = cache(lambda: ModelFiles(init).graph(known))
             graph = replace(graph, names=names, init_path=init.name, init=as_graph)
-        return assign_roles(graph, evidence)
+        return assign_roles(graph, self.fed)
+
+    def with_inputs(self, inputs: Mapping[str, TensorType]) -> ModelFiles:
+        """Return the model with blobs that the user feeds, and whatever is known of their types."""
+        typed = {name: type for name, type in inputs.items() if type != UNKNOWN}
+        fed = {**self.fed, **dict.fromkeys(inputs, "named as an input by the user")}
+        return replace(self, declared={**self.declared, **typed}, fed=fed)
 
 
 def open_model(model: Path | bytes, init: Path | bytes | None = None) -> ModelFiles:
     """Return the one model at a path, or in the bytes of a net."""
     given = None if init is None else _read(init, "<init net>")
     if isinstance(model, bytes):
-        return ModelFiles(_read(model, "<net>"), given)
+        return ModelFiles(_read(model, "<net>"), given, sources=_paths(given))
     if not model.is_dir():
         return paired(Folder(model.parent), _read(model, ""), given)
     folder = Folder(model)
@@ -71,7 +82,30 @@ def paired(folder: Folder, net: NetFile, init: NetFile | None = None) -> ModelFi
     """Return `net` with the files of `folder` that go with it."""
     info = folder.path / value_info.FILE_NAME
     declared = value_info.read_value_info(info) if info.is_file() else {}
-    return ModelFiles(net, init or folder.init_for(net), declared)
+    fed = dict.fromkeys(declared, f"listed in {value_info.FILE_NAME}")
+    init = init or folder.init_for(net)
+    return ModelFiles(net, init, declared, fed, sources=(*_paths(net, init), info.absolute()))
+
+
+def find_models(path: Path) -> tuple[list[ModelFiles], list[NetruleError]]:
+    """Return the model in a file or those in a folder tree, and why others there did not load."""
+    if not path.is_dir():
+        return [open_model(path)], []
+    models, problems = [], []
+    for parent, children, _ in os.walk(path):
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        folder = Folder(Path(parent))
+        for net in folder.models():
+            try:
+                models.append(paired(folder, net))
+            except NetruleError as problem:
+                problems.append(problem)
+        problems += [problem for problem in folder.problems() if problem not in problems]
+    return models, problems
+
+
+def _paths(*files: NetFile | None) -> tuple[Path, ...]:
+    return tuple(file.origin.path for file in files if file and file.origin.path)
 
 
 def _read(content: Path | bytes, label: str) -> NetFile:

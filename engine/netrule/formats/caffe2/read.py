@@ -18,20 +18,15 @@ from netrule.formats.caffe2.placement import net_placement, read_placement
 from netrule.graph.columns import NONE, distinct_rows, ids, is_first, mask, objects
 from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Net, Ops, Ports, Role
 from netrule.graph.settings import Placement, Settings
-from netrule.graph.signatures import Signatures, slot_name
+from netrule.graph.signatures import Signatures
 from netrule.graph.tensors import Array
 from netrule.graph.versions import Versions
 
 MAX_NESTING = 24
 
 
-def read_graph(
-    file: NetFile, tensors: Mapping[str, Stored], signatures: Signatures
-) -> tuple[Graph, list[NetFile]]:
-    """Return the graph, and the file of each of its nets.
-
-    Every blob that exists before the first op has the role INPUT, for `roles` to refine.
-    """
+def read_graph(file: NetFile, tensors: Mapping[str, Stored], signatures: Signatures) -> Graph:
+    """Return the graph. Each blob that exists before the first op is an INPUT, until `roles`."""
     pools = _Pools(signatures)
     _NetReader(pools, file, Net("", "", NONE), tensors, lambda _: False, 0).read()
     graph = Graph(
@@ -49,7 +44,7 @@ def read_graph(
         placements=list(pools.placements),
         declared={},
     )
-    return _with_volatile_blobs(graph), pools.files
+    return _with_volatile_blobs(_with_implied_outputs(graph))
 
 
 class _Pools:
@@ -61,7 +56,6 @@ class _Pools:
         self.placements: dict[Placement, int] = {}
         self.settings: list[Settings] = []
         self.nets: list[Net] = []
-        self.files: list[NetFile] = []
         self.ops: list[Ops] = []
         self.blobs: list[Blobs] = []
         self.edges: list[Edges] = []
@@ -96,7 +90,6 @@ class _NetReader:
         placement = pools.placement_id(net_placement(file.header))
         name, type = to_text(file.header.name), to_text(file.header.type)
         pools.nets.append(net._replace(name=name, type=type, placement=placement))
-        pools.files.append(file)
         self.ops = self._read_ops()
         pools.ops.append(self.ops)
         pools.op_count += len(self.ops)
@@ -281,24 +274,15 @@ class _NetReader:
             Ports.of(len(unlisted), blob=source_of(unlisted) + first, **implied),
             replace(outputs, blob=versions.read(outputs.blob) + first),
         ]
-        if is_main and not len(outputs):
-            unread = ~is_read[written] & (final[written] == written)
-            results = written[unread][~self._is_scratch(writes.take(unread))] + first
-            pools.ports.append(Ports.of(len(results), blob=results, is_output=True, **implied))
         return free
 
-    def _is_scratch(self, writes: Edges) -> Array:
-        """Whether each write is one that a run may not make."""
-        scratch = []
-        for op, slot in zip(writes.op.tolist(), writes.slot.tolist(), strict=True):
-            signature = self.pools.settings[self.ops.settings[op]].signature
-            unwritten = (
-                signature
-                and signature.scratch
-                and slot_name(signature.outputs, slot) in signature.scratch
-            )
-            scratch.append(slot == NONE or bool(unwritten))
-        return np.array(scratch, bool)
+
+def _with_implied_outputs(graph: Graph) -> Graph:
+    if (graph.ports.is_output & (graph.ports.net == MAIN_NET)).any():
+        return graph
+    results = graph.flow.unread_results
+    implied = Ports.of(len(results), blob=results, form=Form.IMPLIED, is_output=True)
+    return replace(graph, ports=Ports.concat([graph.ports, implied]))
 
 
 def _with_volatile_blobs(graph: Graph) -> Graph:

@@ -40,6 +40,12 @@ def parse(data: bytes, path: str, message: str = "NetDef") -> Any:
         raise error("bad_text_net", f"this is not a valid text NetDef: {cause}", place) from None
 
 
-def render(net: bytes) -> bytes:
+def render(net: bytes, path: str) -> bytes:
     """Return a binary NetDef as text."""
-    return text_format.MessageToString(messages.raw("NetDef").FromString(net)).encode()
+    message = messages.raw("NetDef").FromString(net)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    if message.ByteSize() != size:
+        cause = "the net has fields that netrule does not know, and text cannot hold them"
+        raise error("unwritable_file", cause, path, "save it as binary")
+    return text_format.MessageToString(message).encode()

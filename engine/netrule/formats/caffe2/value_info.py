@@ -32,6 +32,8 @@ def read_value_info(path: Path) -> dict[str, TensorType]:
             case [int(dtype), list(shape)] if dtype in DTYPES and all(map(_is_size, shape)):
                 sizes = (size if isinstance(size, int) and size >= 0 else None for size in shape)
                 types[name] = TensorType(DTYPES[dtype], tuple(sizes))
+            case [int(dtype), None] if dtype in DTYPES:
+                types[name] = TensorType(DTYPES[dtype])
             case _:
                 message = f'"{name}" has {json.dumps(entry)[:80]} for its type and shape'
                 raise error("bad_value_info", message, source.name, _FORM)
@@ -44,8 +46,6 @@ def _is_size(size: object) -> bool:
 
 def render_value_info(types: Mapping[str, TensorType]) -> bytes:
     entries = {
-        name: [DTYPE_NUMBERS[dtype or "float32"], list(shape)]
-        for name, (dtype, shape) in types.items()
-        if shape is not None
+        name: [DTYPE_NUMBERS[dtype or "float32"], shape] for name, (dtype, shape) in types.items()
     }
     return json.dumps(entries).encode() + b"\n"

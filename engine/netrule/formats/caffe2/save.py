@@ -1,0 +1,88 @@
+"""From a rewritten graph back to a model's files, and from those to disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from netrule.errors import error
+from netrule.formats.atomic import Writer, write_files
+from netrule.formats.caffe2 import text, value_info
+from netrule.formats.caffe2.init_net import Stored
+from netrule.formats.caffe2.model_files import ModelFiles
+from netrule.formats.caffe2.net_file import MAX_FILE_BYTES, read_binary
+from netrule.formats.caffe2.write_init import write_init
+from netrule.formats.caffe2.write_net import write_net
+from netrule.formats.source import Source
+from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.tensors import TensorType
+
+
+def written_back(files: ModelFiles, original: Graph, graph: Graph) -> ModelFiles:
+    """Return the files of `graph`, which rules made from `original`, the graph of `files`."""
+    net = read_binary(Source(files.net.name, write_net(files.net, original, graph)))
+    blobs = graph.blobs
+    here = blobs.alive & (blobs.net == MAIN_NET)
+    tensors = {
+        graph.blob_name(blob): Stored(blobs.tensor[blob], graph.placements[blobs.placement[blob]])
+        for blob in np.flatnonzero(here & (blobs.role != Role.ACTIVATION)).tolist()
+        if blobs.tensor[blob]
+    }
+    inputs = np.flatnonzero(here & (blobs.role == Role.INPUT)).tolist()
+    fed = {graph.blob_name(blob): blobs.evidence[blob] for blob in inputs}
+    declared = {name: type for name, type in files.declared.items() if name in fed}
+    return replace(files, net=net, rewritten=tensors, fed=fed, declared=declared)
+
+
+def init_pieces(files: ModelFiles) -> Iterable[bytes]:
+    init = files.init or read_binary(Source("", b""))
+    return init.whole.chunks() if files.rewritten is None else write_init(init, files.rewritten)
+
+
+def save(files: ModelFiles, folder: Path, as_text: bool) -> None:
+    """Write `predict_net`, `init_net` and, if there is anything to say, `value_info.json`."""
+    if folder.suffix.lower() == ".onnx" or (folder.exists() and not folder.is_dir()):
+        help = "name a folder, which gets predict_net.pb and init_net.pb"
+        raise error("unwritable_file", "a Caffe2 model is saved as a folder", str(folder), help)
+    suffix = ".pbtxt" if as_text else ".pb"
+    nets = {"init_net": init_pieces(files), "predict_net": files.net.whole.chunks()}
+    writers: dict[Path, Writer] = {
+        folder / (name + suffix): partial(_write, pieces, as_text, str(folder / (name + suffix)))
+        for name, pieces in nets.items()
+    }
+    for name in nets:
+        # A twin from an earlier save would be loaded in place of this one.
+        twin = folder / (name + (".pb" if as_text else ".pbtxt"))
+        if twin.exists():
+            message = f"this would be taken for part of the model, beside the new {name}{suffix}"
+            raise error(
+                "unwritable_file", message, str(twin), "remove it, or choose another folder"
+            )
+    info, types = folder / value_info.FILE_NAME, _input_types(files)
+    if types or info.exists():
+        writers[info] = lambda file: file.write(value_info.render_value_info(types))
+    write_files(writers, files.sources)
+
+
+def _input_types(files: ModelFiles) -> dict[str, TensorType]:
+    """Return the declared types, and an entry for each input that would load as a weight."""
+    types = dict(files.declared)
+    if doubtful := [name for name in files.fed if name in files.tensors and name not in types]:
+        graph = replace(files, fed=dict.fromkeys(types, "declared")).graph()
+        found = {graph.blob_name(blob) for blob in np.flatnonzero(graph.blobs.role == Role.INPUT)}
+        types |= {
+            n: TensorType(files.tensors[n].tensor.type.dtype) for n in doubtful if n not in found
+        }
+    return types
+
+
+def _write(pieces: Iterable[bytes], as_text: bool, path: str, file: BinaryIO) -> None:
+    file.writelines([text.render(b"".join(pieces), path)] if as_text else pieces)
+    limit = text.MAX_TEXT_BYTES if as_text else MAX_FILE_BYTES
+    if file.tell() > limit:
+        raise error("too_large", f"it would be past the limit of {limit:,} bytes", path)

@@ -1,0 +1,96 @@
+"""Write the init net for a model's tensors, copying each fill that is still needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from netrule.formats import wire
+from netrule.formats.caffe2 import fills, messages
+from netrule.formats.caffe2.init_net import Stored, read_tensors
+from netrule.formats.caffe2.messages import OP_FIELD, to_bytes, to_text
+from netrule.formats.caffe2.net_file import NetFile
+from netrule.formats.caffe2.placement import net_placement, read_placement, write_placement
+from netrule.formats.caffe2.write_net import copy_of, name_and_rest
+from netrule.graph.columns import split
+from netrule.graph.settings import Placement
+
+
+def write_init(file: NetFile, tensors: Mapping[str, Stored]) -> Iterator[bytes]:
+    """Yield, piece by piece, an init net that leaves `tensors`. Those with a record are `file`'s."""
+    original = read_tensors(file)
+    kept = {name: stored for name, stored in tensors.items() if stored.tensor.record >= 0}
+    new = {name: stored for name, stored in tensors.items() if name not in kept}
+    moved = {
+        s.tensor.record: s.placement
+        for n, s in kept.items()
+        if s.placement != original[n].placement
+    }
+    if not new and not moved and len(kept) == len(original):
+        yield from file.whole.chunks()
+        return
+
+    header = copy_of(file.header)
+    for field in (header.external_input, header.external_output):
+        names = [name for name in field if to_text(name) in kept or to_text(name) not in original]
+        field[:] = [
+            *names,
+            *(map(to_bytes, new) if field and field is header.external_output else ()),
+        ]
+    # Once every tensor has left the init net's device, so does the rest of the init net.
+    devices = {_device(stored.placement) for stored in tensors.values()}
+    follows = devices.pop() if moved and len(devices) == 1 else None
+    if follows and header.HasField("device_option"):
+        _place(header, follows, Placement())
+    default = net_placement(header)
+    before, after = name_and_rest(header)
+    yield before
+    for position in _needed_ops(file, kept):
+        if target := follows or moved.get(position):
+            op = messages.raw("OperatorDef").FromString(file.record(position))
+            _place(op, _device(target), default)
+            yield wire.field(OP_FIELD, op.SerializePartialToString())
+        else:
+            record = file.record(position)
+            yield from (wire.header(OP_FIELD, len(record)), record)
+    options: dict[Placement, bytes] = {}
+    for name, (tensor, placement) in new.items():
+        if placement not in options:
+            op = messages.raw("OperatorDef")()
+            _place(op, _device(placement), default)
+            options[placement] = op.device_option.SerializeToString()
+        value = tensor.load() if tensor.load else None
+        assert isinstance(value, np.ndarray)
+        record = fills.fill_record(name, value, options[placement])
+        yield from (wire.header(OP_FIELD, len(record)), record)
+    yield after
+
+
+def _device(placement: Placement) -> Placement:
+    return placement._replace(engine=None, seed=None)
+
+
+def _place(message: Any, device: Placement, default: Placement) -> None:
+    """State those parts of `device` that the message would not have anyway."""
+    engine = to_text(getattr(message, "engine", b""))
+    own = read_placement(engine, message.device_option.SerializeToString())
+    current = own.within(default)._asdict()
+    changes = {k: v for k, v in device._asdict().items() if v is not None and v != current[k]}
+    write_placement(message, own._replace(**changes))
+
+
+def _needed_ops(file: NetFile, kept: Mapping[str, Stored]) -> list[int]:
+    """Return the ops that the kept tensors come from, and those that may have effects."""
+    columns, count = file.columns, len(file.records)
+    inputs, outputs = (split(x.items, x.owners, count) for x in (columns.inputs, columns.outputs))
+    is_fill = [columns.type.values[code].endswith("Fill") for code in columns.type.codes.tolist()]
+    wanted = {code for code, name in enumerate(columns.names) if name in kept}
+    needed = []
+    for position in reversed(range(count)):
+        if not is_fill[position] or not wanted.isdisjoint(outputs[position]):
+            needed.append(position)
+            wanted.difference_update(outputs[position] if is_fill[position] else ())
+            wanted.update(inputs[position])
+    return needed[::-1]

@@ -1,0 +1,149 @@
+"""Write a rewritten graph as a NetDef, copying each record that no rule touched."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from netrule.formats import wire
+from netrule.formats.caffe2 import messages, text
+from netrule.formats.caffe2.messages import OP_FIELD, to_bytes
+from netrule.formats.caffe2.nested import nested_nets
+from netrule.formats.caffe2.net_file import NetFile
+from netrule.formats.caffe2.placement import write_placement
+from netrule.graph.columns import NONE, mask, objects, split
+from netrule.graph.graph import MAIN_NET, Form, Graph
+
+
+def write_net(file: NetFile, original: Graph, graph: Graph) -> bytes:
+    """Return the net of `graph`, which rules made from `original`, the graph of `file`."""
+    return _Writer(original, graph).main_net(file)
+
+
+def assemble(header: Any, records: Iterable[bytes]) -> list[bytes]:
+    """Return the pieces of a NetDef, with the fields in the order that protobuf writes them."""
+    before, after = name_and_rest(header)
+    framed = (piece for record in records for piece in (wire.header(OP_FIELD, len(record)), record))
+    return [before, *framed, after]
+
+
+def name_and_rest(header: Any) -> tuple[bytes, bytes]:
+    """Return the encoded fields of a NetDef that come before its ops, and after them."""
+    encoded = header.SerializePartialToString()
+    length = len(wire.field(1, header.name)) if header.HasField("name") else 0
+    return encoded[:length], encoded[length:]
+
+
+def copy_of(header: Any) -> Any:
+    return type(header).FromString(header.SerializePartialToString())
+
+
+class _Writer:
+    def __init__(self, original: Graph, graph: Graph) -> None:
+        self.original, self.graph = original, graph
+        self.names = objects(map(to_bytes, graph.names))[graph.blobs.name]
+        count, ops = len(original.ops), graph.ops
+        # An op that was there at the start keeps its edges, in their order.
+        before = original.edges.take(ops.alive[original.edges.op])
+        now = graph.edges.take(graph.edges.op < count)
+        renamed = original.blobs.name[before.blob] != graph.blobs.name[now.blob]
+        self.is_renamed = mask(len(ops), now.op[renamed])
+        self.is_renamed[count:] = True
+        self.is_moved = np.append(
+            ops.placement[:count] != original.ops.placement, np.ones(len(ops) - count, bool)
+        )
+        self.changed_nets: dict[int, list[int]] = defaultdict(list)
+        is_changed = mask(len(graph.nets), ops.net[self.is_moved])
+        for index in range(len(graph.nets) - 1, MAIN_NET, -1):
+            net = graph.nets[index]
+            if is_changed[index] or net != original.nets[index]:
+                self.changed_nets[net.owner].append(index)
+                is_changed[ops.net[net.owner]] = True
+
+    def main_net(self, file: NetFile) -> bytes:
+        ports = self.graph.ports.take(self.graph.ports.net == MAIN_NET)
+        forms = ports.form.copy()
+        if not np.array_equal(self.graph.flow.unread_results, ports.blob[ports.is_output]):
+            forms[ports.is_output & (forms == Form.IMPLIED)] = Form.LIST
+        header = self._header(MAIN_NET, file)
+        stand_ins = []
+        for is_output, field, type in (
+            (False, "external_input", b"Declare"),
+            (True, "external_output", b"Export"),
+        ):
+            side = ports.is_output == is_output
+            header.ClearField(field)
+            getattr(header, field).extend(self.names[ports.blob[side & (forms == Form.LIST)]])
+            as_ops = ports.take(side & (forms == Form.OP))
+            records = []
+            for blob, op in zip(as_ops.blob.tolist(), as_ops.op.tolist(), strict=True):
+                made = wire.field(1 if is_output else 2, self.names[blob]) + wire.field(4, type)
+                records.append(made if op == NONE else file.record(op))
+            stand_ins.append(records)
+        return b"".join(
+            assemble(header, [*stand_ins[0], *self._records(MAIN_NET, file), *stand_ins[1]])
+        )
+
+    def _header(self, net: int, file: NetFile) -> Any:
+        header = copy_of(file.header)
+        write_placement(header, self.graph.placements[self.graph.nets[net].placement])
+        return header
+
+    def _records(self, net: int, file: NetFile) -> list[bytes]:
+        graph, ops = self.graph, self.graph.ops
+        rows = graph.ops_in_order(net)
+        is_touched = self.is_renamed | self.is_moved | mask(len(ops), list(self.changed_nets))
+        names = []
+        for edges in (graph.flow.reads, graph.flow.writes):
+            listed = edges.take((edges.slot != NONE) & self.is_renamed[edges.op])
+            names.append(split(self.names[listed.blob], listed.op, len(ops)))
+        parse, first_new = messages.raw("OperatorDef").FromString, len(self.original.ops)
+        records = []
+        columns = (
+            rows,
+            ops.record[rows],
+            is_touched[rows],
+            self.is_renamed[rows],
+            self.is_moved[rows],
+        )
+        for row, source, touched, renamed, moved in zip(
+            *(c.tolist() for c in columns), strict=True
+        ):
+            record = b"" if source == NONE else file.record(source)
+            if touched:
+                op = parse(record)
+                if renamed:
+                    op.input[:], op.output[:] = names[0][row], names[1][row]
+                if row >= first_new:
+                    self._set_settings(op, row, file)
+                if moved:
+                    write_placement(op, graph.placements[ops.placement[row]])
+                for nested in self.changed_nets.get(row, ()):
+                    self._set_nested(op, row, nested)
+                record = op.SerializePartialToString()
+            records.append(record)
+        return records
+
+    def _set_settings(self, op: Any, row: int, file: NetFile) -> None:
+        settings = self.graph.settings[self.graph.ops.settings[row]]
+        op.type = to_bytes(settings.type)
+        op.ClearField("control_input")
+        op.ClearField("arg")
+        for argument in settings.stored:
+            op.arg.add().MergeFromString(file.argument(argument.encoded))
+
+    def _set_nested(self, op: Any, row: int, index: int) -> None:
+        net, settings = self.graph.nets[index], self.graph.settings[self.graph.ops.settings[row]]
+        files = {(name, at): file for name, at, file in nested_nets(settings, self.graph.path)}
+        file = files[net.argument, net.index]
+        encoded = b"".join(assemble(self._header(index, file), self._records(index, file)))
+        argument = next(a for a in op.arg if a.name == to_bytes(net.argument))
+        if argument.HasField("s"):
+            argument.s = text.render(encoded, self.graph.path)
+        else:
+            (argument.n if argument.HasField("n") else argument.nets[net.index]).ParseFromString(
+                encoded
+            )

@@ -1,0 +1,1 @@
+"""Apply rewrites in rounds, under the guards that every rule needs."""

@@ -1,0 +1,288 @@
+"""Make the ops and the weights that a rule's `into` describes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netrule.graph.columns import NONE, objects, ranks, split
+from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Ops, Ports, Role
+from netrule.graph.settings import Placement, Settings, Unspellable
+from netrule.graph.signatures import slot_name
+from netrule.graph.tensors import Array, Tensor
+from netrule.language import syntax
+from netrule.language.compiled import Build
+from netrule.language.tensor_functions import batched
+from netrule.rewrite.guards import Footprint
+from netrule.rewrite.matches import Pairs
+from netrule.rewrite.names import with_fresh_names
+
+_SCALARS = {"bool": bool, "int": int, "float": float, "str": str, "dtype": str}
+
+
+def as_tensor(value: Any) -> Array:
+    if value is None or isinstance(value, str):
+        raise Unspellable(f"{value!r} is not a tensor")
+    return value if isinstance(value, np.ndarray) else batched(value)[0, ...]
+
+
+def as_argument(value: Any, type: str) -> Any:
+    """Return a computed value as an argument of a type, if that loses nothing."""
+    plain = value.tolist() if isinstance(value, np.ndarray) else value
+    if plain is None or (type == "number" and isinstance(plain, int | float)):
+        return plain
+    if type not in _SCALARS and type[:-1] in _SCALARS and isinstance(plain, list):
+        return tuple(as_argument(item, type[:-1]) for item in plain)
+    convert = _SCALARS.get(type)
+    is_scalar = not isinstance(plain, list) and isinstance(plain, str) == (convert is str)
+    if convert is None or not is_scalar or (convert is not float and plain != convert(plain)):
+        raise Unspellable(f"{plain!r} is not of type {type}")
+    return convert(plain)
+
+
+class Builder:
+    """Spells each match's new ops when made, and adds those of the chosen matches on `apply`."""
+
+    def __init__(self, footprint: Footprint, values: Mapping[syntax.Node, list[Any]]) -> None:
+        self.footprint, self.matches, self.values = footprint, footprint.matches, values
+        self.graph = graph = footprint.graph
+        self.settings = list(graph.settings)
+        self.placements = {placement: index for index, placement in enumerate(graph.placements)}
+        self._settings_ids = {_identity(s): i for i, s in reversed([*enumerate(self.settings)])}
+        consumed, count = footprint.consumed, self.matches.count
+        self._first_op = np.full(count, NONE)
+        self._first_op[consumed.match[::-1]] = consumed.id[::-1]
+        self._spelt = [self._spell(build) for build in self.matches.rule.builds]
+
+    def _input_pairs(self, variable: str | syntax.Node) -> Pairs | None:
+        is_matched = isinstance(variable, str) and variable in self.matches.rule.columns
+        return self.matches.pairs(str(variable)) if is_matched else None
+
+    def _spell(self, build: Build) -> Array:
+        """Return the settings, the output count and the placement of each match's op."""
+        matches, graph = self.matches, self.graph
+        input_counts = np.zeros(matches.count, np.int64)
+        for given in build.inputs:
+            pairs = self._input_pairs(given)
+            input_counts += (
+                np.bincount(pairs.match, minlength=matches.count) if pairs is not None else 1
+            )
+        like = matches.ids(build.like) if build.like else np.full(matches.count, NONE)
+        home = np.where(like == NONE, self._first_op, like)
+        for given in reversed(build.inputs):
+            if (pairs := self._input_pairs(given)) and (home == NONE).any():
+                homeless = pairs.where(home[pairs.match] == NONE)
+                home[homeless.match] = graph.flow.producer[homeless.id]
+        like_settings = np.append(graph.ops.settings, NONE)[like].tolist()
+        placements = np.append(graph.ops.placement, NONE)[home].tolist()
+        weights = [self.values[given] for given in build.inputs if not isinstance(given, str)]
+        types = {name: build.signature.args[name].type for name in build.args if build.signature}
+        types |= {
+            name: "str" if name in ("engine", "node_name") else "int" for name in build.placement
+        }
+        nodes = {**build.args, **build.placement}
+
+        result = np.zeros((matches.count, 3), np.int64)
+        known: dict[object, tuple[int, int, int]] = {}
+        for match in np.flatnonzero(matches.allowed).tolist():
+            try:
+                for values in weights:
+                    values[match] = as_tensor(values[match])
+                    graph.dialect.check_storable(values[match])
+                args = tuple(as_argument(self.values[nodes[n]][match], t) for n, t in types.items())
+                key = (like_settings[match], int(input_counts[match]), placements[match], args)
+                if key not in known:
+                    known[key] = self._spell_one(
+                        build, *key[:3], dict(zip(types, args, strict=True))
+                    )
+                result[match] = known[key]
+            except Unspellable as reason:
+                matches.refuse_matches(match, str(reason))
+        return result
+
+    def _spell_one(
+        self, build: Build, like: int, inputs: int, home: int, values: dict[str, Any]
+    ) -> tuple[int, int, int]:
+        args = {name: values[name] for name in build.args}
+        model = None if like == NONE else self.settings[like]
+        counts = inputs, len(build.outputs)
+        signature = build.signature or (model and model.signature)
+        if not signature:
+            raise Unspellable("the op to copy is opaque")
+        settings, outputs = self.graph.dialect.spell(signature, args, model, counts)
+        if spelling := settings.spelling:
+            if any(output < outputs for _, output in spelling.enforced):
+                raise Unspellable(f"{settings.type} must be in place, which a built op cannot be")
+            if build.type and build.type not in spelling.types:
+                raise Unspellable(f"{build.type} cannot have these arguments")
+            settings = replace(settings, type=build.type or settings.type)
+        if (index := self._settings_ids.setdefault(_identity(settings), len(self.settings))) == len(
+            self.settings
+        ):
+            self.settings.append(settings)
+        placement = Placement() if home == NONE else self.graph.placements[home]
+        placement = placement._replace(**{name: values[name] for name in build.placement})
+        return index, outputs, self._placement_id(placement)
+
+    def _placement_id(self, placement: Placement) -> int:
+        return self.placements.setdefault(placement, len(self.placements))
+
+    def apply(self, graph: Graph, chosen: Array) -> tuple[Graph, Array]:
+        """Add the ops of the chosen matches. Return the match of each new op too."""
+        self.graph, rule = graph, self.matches.rule
+        made: dict[str, Array] = {}
+        consumed, old_sources = self.footprint.consumed, graph.ops.sources
+        sources = objects(
+            tuple(sorted({source for op in ops for source in old_sources[op] or (op,)}))
+            for ops in objects(split(consumed.id, consumed.match, self.matches.count))[chosen]
+        )
+        for build, spelt in zip(rule.builds, self._spelt, strict=True):
+            settings, output_counts, placement = spelt[chosen].T
+            build = build._replace(signature=self.settings[settings[0]].signature)
+            like = (
+                self.matches.ids(build.like)[chosen] if build.like else np.full(len(chosen), NONE)
+            )
+            ops = np.arange(len(chosen)) + len(self.graph.ops)
+            new = Ops.of(
+                len(chosen),
+                position=NONE,
+                settings=settings,
+                placement=placement,
+                record=np.append(graph.ops.record, NONE)[like],
+                rule=rule.name,
+                sources=sources,
+            )
+            reads = self._inputs(build, chosen, placement, made)
+            writes = self._outputs(build, chosen, output_counts, made)
+            edges = [_edges(ops, reads, writes=False), _edges(ops, writes, writes=True)]
+            self.graph = replace(
+                self.graph,
+                ops=Ops.concat([self.graph.ops, new]),
+                edges=Edges.concat([self.graph.edges, *edges]),
+                blobs=self._with_kept_links(settings, *edges),
+            )
+        result = replace(self.graph, settings=self.settings, placements=list(self.placements))
+        return result, np.tile(chosen, len(rule.builds))
+
+    def _base_names(self, chosen: Array) -> list[str]:
+        """Return the name that each match's new blobs are named after."""
+        named_after = np.full(self.matches.count, NONE)
+        for pairs in (self.footprint.used, self.footprint.redefined):
+            named_after[pairs.match[::-1]] = pairs.id[::-1]
+        return [
+            "new" if b == NONE else self.graph.blob_name(b) for b in named_after[chosen].tolist()
+        ]
+
+    def _add_blobs(self, names: Sequence[str], **columns: Any) -> Array:
+        graph, name_ids = with_fresh_names(self.graph, names)
+        new = Blobs.of(len(names), name=name_ids, **columns)
+        self.graph = replace(graph, blobs=Blobs.concat([graph.blobs, new]))
+        return np.arange(len(new)) + len(graph.blobs)
+
+    def _outputs(self, build: Build, chosen: Array, counts: Array, made: dict[str, Array]) -> Pairs:
+        assert build.signature
+        parts = []
+        for slot in range(counts.max()):
+            rows = np.flatnonzero(counts > slot)
+            name = build.outputs[slot] if slot < len(build.outputs) else "_"
+            if name in self.matches.rule.columns:
+                blobs = self.matches.ids(name)[chosen]
+            else:
+                suffix = slot_name(build.signature.outputs, slot) if name == "_" else name
+                blobs = self._add_blobs(
+                    [f"{base}_{suffix}" for base in self._base_names(chosen[rows])]
+                )
+            made[name] = blobs
+            parts.append(Pairs(rows, blobs))
+        return Pairs.concat(parts)
+
+    def _inputs(
+        self, build: Build, chosen: Array, placement: Array, made: dict[str, Array]
+    ) -> Pairs:
+        assert build.signature
+        row_of = np.full(self.matches.count, NONE)
+        row_of[chosen] = rows = np.arange(len(chosen))
+        parts = []
+        for slot, given in enumerate(build.inputs):
+            if isinstance(given, str) and given in made:
+                parts.append(Pairs(rows, made[given]))
+            elif isinstance(given, str):
+                pairs = self.matches.pairs(given)
+                parts.append(
+                    Pairs(row_of[pairs.match], pairs.id).where(row_of[pairs.match] != NONE)
+                )
+            else:
+                suffix = slot_name(build.signature.inputs, slot)
+                blobs = self._add_blobs([f"{base}_{suffix}" for base in self._base_names(chosen)])
+                values = [self.values[given][match] for match in chosen.tolist()]
+                graph = replace(self.graph, placements=list(self.placements))
+                self.graph = as_weights(graph, blobs, values, placement, self.matches.rule.name)
+                self.placements = {p: index for index, p in enumerate(self.graph.placements)}
+                parts.append(Pairs(rows, blobs))
+        return Pairs.concat(parts)
+
+    def _with_kept_links(self, settings: Array, reads: Edges, writes: Edges) -> Blobs:
+        """Let a result that was written in place stay so, if its new op allows that."""
+        blobs = self.graph.blobs
+        first_op = len(self.graph.ops)
+        first_input = np.full(len(settings), NONE)
+        first_input[reads.op[reads.slot == 0] - first_op] = reads.blob[reads.slot == 0]
+        repeats = reads.op[(reads.slot > 0) & (reads.blob == first_input[reads.op - first_op])]
+        allows = np.array([_can_be_in_place(s) for s in self.settings])[settings]
+        allows[repeats - first_op] = False
+        stays = (
+            allows[writes.op - first_op]
+            & (writes.slot == 0)
+            & (blobs.overwrites[writes.blob] != NONE)
+        )
+        return blobs.update(
+            writes.blob, overwrites=np.where(stays, first_input[writes.op - first_op], NONE)
+        )
+
+
+def as_weights(
+    graph: Graph, blobs: Array, values: Sequence[Array], homes: Array, rule: str
+) -> Graph:
+    """Make blobs weights, on the devices of ops that have the placements `homes`."""
+    placements = {placement: index for index, placement in enumerate(graph.placements)}
+    net = graph.placements[graph.nets[MAIN_NET].placement]
+    distinct, index = np.unique(homes, return_inverse=True)
+    effective = (
+        graph.placements[home].within(net)._replace(engine="", seed=None) for home in distinct
+    )
+    placed = np.array([placements.setdefault(p, len(placements)) for p in effective], np.int64)
+    changed = graph.blobs.update(
+        blobs,
+        role=Role.WEIGHT,
+        evidence=f"computed by {rule}",
+        tensor=objects(map(Tensor.holding, values)),
+        placement=placed[index],
+        overwrites=NONE,
+    )
+    ports = Ports.concat([graph.ports, Ports.of(len(blobs), blob=blobs, form=input_form(graph))])
+    return replace(graph, blobs=changed, ports=ports, placements=list(placements))
+
+
+def input_form(graph: Graph) -> Form:
+    """Return how the net states its inputs, and so how it must state a new one."""
+    ports = graph.ports
+    return Form(ports.form[~ports.is_output & (ports.net == MAIN_NET)].max(initial=Form.IMPLIED))
+
+
+def _edges(ops: Array, pairs: Pairs, writes: bool) -> Edges:
+    rows, blobs = pairs.where(np.argsort(pairs.match, kind="stable"))
+    slots = ranks(np.bincount(rows, minlength=len(ops)))
+    return Edges.of(len(rows), op=ops[rows], blob=blobs, slot=slots, writes=writes)
+
+
+def _can_be_in_place(settings: Settings) -> bool:
+    signature, spelling = settings.signature, settings.spelling
+    return bool(signature and signature.keeps_shape and spelling and (0, 0) in spelling.in_place)
+
+
+def _identity(settings: Settings) -> object:
+    stored = tuple(argument.encoded for argument in settings.stored)
+    return settings.type, settings.kind, stored if settings.spelling else repr(settings.args)

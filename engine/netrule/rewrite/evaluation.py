@@ -1,0 +1,46 @@
+"""The `evaluate` action: run an op on its constant inputs while rewriting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from netrule.graph.graph import Graph
+from netrule.graph.program import Op
+from netrule.graph.tensors import type_of
+from netrule.language.tensor_functions import MAX_ELEMENTS
+
+
+class NoValue(Exception):
+    """An op cannot be run ahead of time. The message says why."""
+
+
+def evaluate(graph: Graph, row: int) -> dict[int, Any]:
+    """Return the value of each output of an op that something needs."""
+    from netrule.ops.inference import infer_op
+    from netrule.ops.registry import Known, OpError, find_kernel
+
+    flow, settings = graph.flow, graph.settings[graph.ops.settings[row]]
+    inputs, outputs = flow.inputs[row], flow.outputs[row]
+    kernel = find_kernel(settings.kind)
+    if kernel is None or not flow.is_pure[row]:
+        raise NoValue("has no kernel" if flow.is_pure[row] else "is not pure")
+    if not flow.is_constant[list(inputs)].all():
+        raise NoValue("has an input that is no constant")
+    tensors = graph.blobs.tensor[list(inputs)]
+    op = Op(0, settings.type, settings.kind, settings.args, inputs, outputs)
+    try:
+        types = infer_op(op, [Known(*tensor.type, tensor.load) for tensor in tensors])
+        sizes = (type.elements or 0 for type in (*types, *(tensor.type for tensor in tensors)))
+        if sum(sizes) > MAX_ELEMENTS:
+            raise NoValue(f"works on more than {MAX_ELEMENTS:,} elements")
+        with np.errstate(all="ignore"):
+            results = kernel(op, *(tensor.load() for tensor in tensors))
+    except OpError as problem:
+        raise NoValue(f"fails: {problem}") from None
+    values = dict(zip(outputs, results if isinstance(results, tuple) else [results], strict=False))
+    needed = [blob for blob in outputs if flow.read_count[blob] or flow.is_output[blob]]
+    if any(type_of(values.get(blob)).dtype is None for blob in needed):
+        raise NoValue("gives something that is no tensor")
+    return {blob: values[blob] for blob in needed}

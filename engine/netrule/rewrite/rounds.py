@@ -1,0 +1,219 @@
+"""Run rules in rounds. A round finds all matches of one rule, and applies them in one batch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from netrule.database.database import Database
+from netrule.errors import Diagnostic, NetruleError, Place, error
+from netrule.graph.columns import NONE
+from netrule.graph.graph import Graph, Role
+from netrule.graph.tensors import Array
+from netrule.language import syntax
+from netrule.language.compiled import CompiledRewrite
+from netrule.matching.findings import run_check
+from netrule.matching.rule_sets import RuleSet
+from netrule.matching.session import Session
+from netrule.rewrite.arithmetic import compute
+from netrule.rewrite.editing import remove_blobs, set_columns
+from netrule.rewrite.matches import Matches
+from netrule.rewrite.names import settle, without_broken_links
+from netrule.rewrite.renaming import rename_like, rename_to
+from netrule.rewrite.replacing import replace_ops
+
+MAX_IDLE_PASSES = 300
+"""How many passes over a phase's rules in a row may leave the net no smaller than it has been."""
+MAX_GROWTH = 64
+"""A phase may make a net this many times its size, plus `_GROWTH_ALLOWANCE` ops."""
+_GROWTH_ALLOWANCE = 1000
+_FINDINGS_QUOTED = 20
+
+
+class Round(NamedTuple):
+    """`matches.graph` is the snapshot that the rule saw, and `graph` the result."""
+
+    matches: Matches
+    applied: Array
+    graph: Graph
+
+    @property
+    def rule(self) -> CompiledRewrite:
+        return self.matches.rule
+
+
+class Rewriter:
+    """Edits a scratch copy of a graph. Op and blob ids keep their meaning throughout."""
+
+    def __init__(
+        self, graph: Graph, parameters: Mapping[str, object], skip: Collection[str] = ()
+    ) -> None:
+        self.graph = self.start = scratch_copy(graph)
+        self.reports: list[Diagnostic] = []
+        self._parameters, self._skip = parameters, skip
+        self._database = Database([self.graph], locked=True)
+
+    def run(self, rule_sets: Sequence[RuleSet]) -> Iterator[Round]:
+        """Apply the rules, and yield each round that changes the graph."""
+        for compiler, phases in rule_sets:
+            session = Session(self._database, compiler, self._parameters)
+            for verb, names in phases:
+                rules = [name for name in names if name not in self._skip]
+                if verb == "repeat":
+                    yield from self._repeat(session, rules)
+                for name in rules:
+                    if verb == "once" and (done := self._apply(session, name)):
+                        yield done
+                    elif verb == "refuse":
+                        _refuse(run_check(session, name))
+                    elif verb == "report":
+                        self.reports += self._report(session, name)
+                if self.graph is not self.start and self.graph.dialect.has_names:
+                    self._show(settle(self.graph), same_types=True)
+
+    def _repeat(self, session: Session, names: Sequence[str]) -> Iterator[Round]:
+        size = smallest = int(self.graph.ops.alive.sum())
+        limit = MAX_GROWTH * size + _GROWTH_ALLOWANCE
+        fired: list[str] = []
+        seen: dict[int, int] = {}
+        quiet = turn = progress = 0
+        while quiet < len(names):
+            name, turn = names[turn % len(names)], turn + 1
+            quiet += 1
+            if not (done := self._apply(session, name)):
+                continue
+            yield done
+            quiet = 0
+            fired.append(name)
+            size = int(self.graph.ops.alive.sum())
+            if size < smallest:
+                smallest, progress = size, len(fired)
+                continue
+            since = seen.setdefault(_fingerprint(done), len(fired))
+            if since < len(fired):
+                raise _loop(session, fired[since:], "keep bringing the net back to the same form")
+            if size > limit:
+                raise _loop(session, fired[progress:], f"grow the net past {limit:,} ops")
+            if len(fired) - progress > MAX_IDLE_PASSES * len(set(fired[progress:])):
+                raise _loop(
+                    session, fired[-len(names) :], f"still fire after {MAX_IDLE_PASSES} passes"
+                )
+
+    def _apply(self, session: Session, name: str) -> Round | None:
+        done = attempt(session, name)
+        if done is None or not done.applied.any():
+            return None
+        before, after = done.matches.graph, done.graph
+        keeps_types = (after.blobs.role[len(before.blobs) :] == Role.WEIGHT).all()
+        learns_values = not np.array_equal(after.blobs.role[: len(before.blobs)], before.blobs.role)
+        self._show(after, keeps_types and not learns_values and not done.rule.declaration.inexact)
+        return done
+
+    def _show(self, graph: Graph, same_types: bool) -> None:
+        if graph is not self.graph:
+            self.graph = graph
+            self._database.show([graph], same_types)
+
+    def _report(self, session: Session, name: str) -> list[Diagnostic]:
+        if session.compiler.keyword(name) == "check":
+            return run_check(session, name)
+        done = attempt(session, name)
+        graph, notes = self.graph, []
+        for match, reason in sorted(done.matches.refusals()) if done else []:
+            assert done
+            subject = ", ".join(map(graph.describe_op, done.matches.ops_of(match))) or "a match"
+            notes.append(
+                Diagnostic(
+                    name, f"{subject} had to stay: {reason}", Place(graph.path), severity="note"
+                )
+            )
+        return notes
+
+
+def scratch_copy(graph: Graph) -> Graph:
+    """Return the graph as rules edit it. Declare and Export ops are left to the writer."""
+    ops = graph.ops.update(slice(None), sources=None)
+    stands_in = graph.ops_where(lambda settings: settings.interface) & (ops.net == 0)
+    ops = ops.update(stands_in, alive=False)
+    return replace(graph, ops=ops, edges=graph.edges.take(ops.alive[graph.edges.op]))
+
+
+def attempt(session: Session, name: str) -> Round | None:
+    """Return a rewrite's round on the session's graph, or None if nothing matches."""
+    rule, (graph,) = session.compiler.rewrite(name), session.database.graphs
+    rows = session.rows(rule.query)
+    if not rows:
+        return None
+    matches = Matches(rule, graph, rows)
+    actions: Sequence[Any] = rule.declaration.actions
+    first = actions[0]
+    removes_blobs = isinstance(first, syntax.Remove) and rule.columns[first.target.name] == "blob"
+    if not removes_blobs and not isinstance(
+        first, syntax.SetColumn | syntax.RenameLike | syntax.RenameTo
+    ):
+        result, applied = replace_ops(matches)
+        if applied.any():
+            result = without_broken_links(result)
+            _check_order(result, rule)
+        return Round(matches, applied, result)
+    if rule.declaration.steps:
+        compute(matches, [])
+    if isinstance(first, syntax.RenameLike):
+        result, applied = rename_like(matches, first)
+    elif isinstance(first, syntax.RenameTo):
+        result, applied = rename_to(matches, first)
+    else:
+        result, applied = (remove_blobs if removes_blobs else set_columns)(matches, actions)
+    return Round(matches, applied, result)
+
+
+def _check_order(graph: Graph, rule: CompiledRewrite) -> None:
+    reads = graph.flow.reads
+    early = graph.flow.written_at[reads.blob] >= graph.ops.position[reads.op]
+    wrong = np.flatnonzero(early | ~graph.blobs.alive[reads.blob])
+    if len(wrong):
+        op, name = graph.describe_op(reads.op[wrong[0]]), graph.blob_name(reads.blob[wrong[0]])
+        message = f'after {rule.name}, {op} would read "{name}" before anything writes it'
+        raise error("bad_rewrite", message, rule.declaration.place)
+
+
+def _fingerprint(done: Round) -> int:
+    """Return a hash of the net's form, blind to ids and to the values of weights."""
+    graph = done.graph
+    rows, edges, blobs = graph.ops_in_order(), graph.edges, graph.blobs
+    is_computed = np.array([bool(t) and not t.fill for t in blobs.tensor], bool)
+    origin = np.where(
+        blobs.role == Role.ACTIVATION, graph.flow.written_at, -2 - np.arange(len(blobs))
+    )
+    origin[is_computed] = NONE
+    edges = edges.take(np.lexsort((edges.slot, edges.writes, graph.ops.position[edges.op])))
+    parts = [graph.ops.settings[rows], graph.ops.placement, origin[edges.blob], graph.ports.form]
+    if (
+        len(graph.ops) > len(done.matches.graph.ops)
+        or graph.ops.alive.sum() < done.matches.graph.ops.alive.sum()
+    ):
+        parts[1] = graph.ops.placement[rows]
+    else:
+        parts += [
+            blobs.name,
+            blobs.overwrites,
+            blobs.placement,
+            blobs.alive,
+            np.array([net.placement for net in graph.nets]),
+        ]
+    return hash(tuple(part.tobytes() for part in parts))
+
+
+def _loop(session: Session, names: Sequence[str], what: str) -> NetruleError:
+    rules = list(dict.fromkeys(names))
+    place = session.compiler.rewrite(rules[0]).declaration.place
+    help = 'add a condition that the result does not meet, or run a rule with "once"'
+    return error("rule_loop", f"these rules {what}: {', '.join(rules)}", place, help)
+
+
+def _refuse(findings: Sequence[Diagnostic]) -> None:
+    if findings:
+        raise NetruleError(*(replace(f, severity="error") for f in findings[:_FINDINGS_QUOTED]))

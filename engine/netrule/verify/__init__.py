@@ -1,0 +1,1 @@
+"""Check that rewriting kept what a model computes."""

@@ -1,0 +1,170 @@
+"""Run a net before and after rewriting, and compare every rewritten value that survives.
+
+After a rewritten op, the run goes on from the original net's value. So rounding does not pile up or
+flip a later ArgMax, the tolerance can be tight, and the first difference is at the op that made it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from netrule.errors import NetruleError
+from netrule.graph.columns import NONE, mask, roots
+from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.program import Op, Program
+from netrule.graph.tensors import Array, Quantized, type_of
+from netrule.graph.to_program import to_program
+from netrule.ops.sample_inputs import sample_inputs
+from netrule.runtime import Runner, unrunnable_ops
+
+RELATIVE_TOLERANCE = 1e-4
+"""Of each element, plus half as much of the tensor's largest. Float16 gets a hundred times this."""
+
+
+def sample_feeds(
+    program: Program, given: Mapping[str, Any] | None, runs: int
+) -> list[dict[str, Any]]:
+    """Return the inputs of each run: the given ones, and seeded values for the rest."""
+    if refused := unrunnable_ops(program):
+        raise NetruleError(*refused)
+    given = dict(given or {})
+    read = {blob for op in program.ops for blob in (*op.inputs, *op.captured.values())}
+    missing = [
+        n
+        for n, b in program.weights.items()
+        if b in read and b not in program.tensors and n not in given
+    ]
+    wanted = [n for n, b in program.inputs.items() if b in read or b in program.outputs.values()]
+    if missing or set(wanted) <= given.keys():
+        # The run itself names any weights that are missing.
+        return [given] * runs
+    types = {b: type_of(np.asarray(given[n])) for n, b in program.inputs.items() if n in given}
+    typed = replace(program, declared={**program.declared, **types})
+    return [sample_inputs(typed, seed) | given for seed in range(runs)]
+
+
+def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, Any]]) -> str | None:
+    """Say where `after` first departs from `before`, with one run for each of `feeds`.
+
+    Blob ids must mean the same in both. An error in running `before` is raised.
+    """
+    rewritten, replaced = _changes(before, after)
+    old, new = _seeded(to_program(before)), _seeded(to_program(after))
+    ends = [*old.outputs.values(), *old.carried.values()]
+    pairs = [(b, b) for b in (*rewritten, *ends) if after.blobs.alive[b]] + replaced
+    pairs = sorted(dict.fromkeys(pairs), key=lambda pair: before.flow.written_at[pair[0]])
+    reference, runner = Runner(old, backend="numpy"), None
+    forced: dict[int, int] = {}
+    for run, feed in enumerate(feeds):
+        expected = reference.run_blobs(feed, [blob for blob, _ in pairs])
+        if runner is None:
+            plain = [b for b in rewritten if isinstance(expected[b], np.ndarray)]
+            new, forced = _restarted(
+                new, [b for b in plain if after.flow.producer[b] != NONE], expected
+            )
+            runner = Runner(new, backend="numpy")
+        fed = {
+            name: value for name, value in feed.items() if name in new.inputs or name in new.weights
+        }
+        fed |= {new.names[blob]: expected[blob] for blob in forced}
+        try:
+            actual = runner.run_blobs(fed, [forced.get(blob, blob) for _, blob in pairs])
+        except NetruleError as problem:
+            return f"the rewritten net does not run: {problem.diagnostics[0].message}"
+        for old_blob, new_blob in pairs:
+            if how := _difference(expected[old_blob], actual[forced.get(new_blob, new_blob)]):
+                writer = before.flow.producer[old_blob]
+                origin = "" if writer == NONE else f", from {before.describe_op(writer)},"
+                return f'"{before.blob_name(old_blob)}"{origin} {how}' + " in the second run" * run
+    return None
+
+
+def _changes(before: Graph, after: Graph) -> tuple[list[int], list[tuple[int, int]]]:
+    """Return the old blobs that are now computed otherwise, and those that others replace."""
+    count, old_ops = len(before.blobs), len(before.ops)
+    kept = before.edges.take(after.ops.alive[before.edges.op])
+    rewired = mask(
+        len(after.ops) + 1, kept.op[kept.blob != after.edges.blob[after.edges.op < old_ops]]
+    )
+    rewired[old_ops:] = True
+    was_computed = before.blobs.alive & (before.blobs.role == Role.ACTIVATION)
+    was_computed &= (before.blobs.net == MAIN_NET) & ~_is_unused(before)
+    changed = was_computed & after.blobs.alive[:count] & rewired[after.flow.producer[:count]]
+    became = roots(
+        np.where(after.blobs.became == NONE, np.arange(len(after.blobs)), after.blobs.became)
+    )[:count]
+    gone = np.flatnonzero(was_computed & ~after.blobs.alive[:count] & after.blobs.alive[became])
+    return np.flatnonzero(changed).tolist(), list(
+        zip(gone.tolist(), became[gone].tolist(), strict=True)
+    )
+
+
+def _is_unused(graph: Graph) -> Array:
+    result: Array = (graph.flow.read_count == 0) & ~graph.flow.is_output
+    return result
+
+
+def _restarted(
+    program: Program, blobs: Iterable[int], values: Mapping[int, Array]
+) -> tuple[Program, dict[int, int]]:
+    """Make `blobs` fed inputs. Return the program, and the blob that each one's op now writes."""
+    moved = dict(zip(blobs, count(len(program.names))))
+    names = [*program.names, *(program.names[blob] for blob in moved)]
+    for blob in moved:
+        names[blob] = f"\0{blob}"
+    ops = [
+        op._replace(outputs=tuple(moved.get(blob, blob) for blob in op.outputs))
+        for op in program.ops
+    ]
+    return replace(
+        program,
+        ops=ops,
+        names=names,
+        inputs={**program.inputs, **{names[blob]: blob for blob in moved}},
+        declared={
+            **program.declared,
+            **{blob: type_of(values[blob])._replace(shape=None) for blob in moved},
+        },
+    ), moved
+
+
+def _seeded(program: Program) -> Program:
+    """Give every op a seed, so that random ones agree between the two nets."""
+
+    def seeded(op: Op) -> Op:
+        nets = {name: _seeded(net) for name, net in op.nets.items()}
+        return op._replace(seed=op.outputs[0] if op.outputs else 0, nets=nets)
+
+    init = program.init
+    return replace(
+        program, ops=[*map(seeded, program.ops)], init=init and cache(lambda: _seeded(init()))
+    )
+
+
+def _difference(expected: Any, actual: Any) -> str | None:
+    if type_of(expected) != type_of(actual):
+        return f"was {type_of(expected)} and is now {type_of(actual)}"
+    if isinstance(expected, Quantized):
+        if (expected.scale, expected.zero_point) != (actual.scale, actual.zero_point):
+            return "has another scale or zero point"
+        expected, actual = expected.data, actual.data
+    if not isinstance(expected, np.ndarray) or np.array_equal(expected, actual):
+        return None
+    same = expected == actual
+    if expected.dtype.kind == "f":
+        tolerance = RELATIVE_TOLERANCE * (100 if expected.dtype == np.float16 else 1)
+        largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        with np.errstate(all="ignore"):
+            same = np.isclose(actual, expected, tolerance, tolerance * largest / 2, equal_nan=True)
+    if np.all(same):
+        return None
+    at = np.unravel_index(np.argmin(same), expected.shape)
+    wrong = expected.size - np.count_nonzero(same)
+    example = f"at {list(map(int, at))} it was {expected[at]!s} and is now {actual[at]!s}"
+    return f"differs in {wrong:,} of {expected.size:,} elements ({example})"
