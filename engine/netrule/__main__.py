@@ -1,0 +1,3 @@
+from netrule.cli import main
+
+main()

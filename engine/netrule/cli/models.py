@@ -1,0 +1,187 @@
+"""The commands that work on models."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import netrule
+from netrule.cli.options import (
+    Init,
+    Inputs,
+    ModelPath,
+    Outputs,
+    Paths,
+    Settings,
+    Strict,
+    load_model,
+    parse_settings,
+)
+from netrule.cli.output import FOUND, say, show, show_table
+from netrule.errors import error
+
+Format = StrEnum("Format", ["table", "csv", "json", "parquet"])
+Backend = StrEnum("Backend", ["auto", "numpy"])
+
+_VERIFICATION = {
+    "values": "verified: the net reloads as meant, and every rewritten value agrees in two runs",
+    "structure": "verified in structure only: the rules are asked to change results",
+    "off": "not verified by running",
+}
+
+
+def info(
+    model: ModelPath,
+    init: Init = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    strict: Strict = False,
+) -> None:
+    """Show inputs, outputs, op counts, parameters, FLOPs and peak activation memory."""
+    summary = load_model(model, init, inputs, outputs, strict).info()
+    show(f"net:      {summary.path}\ninit net: {summary.init_path or 'none'}\n")
+    sides = (("input", summary.inputs), ("output", summary.outputs))
+    rows = (
+        (side, port.name, str(port.type), port.evidence) for side, ports in sides for port in ports
+    )
+    show_table(("role", "name", "type", "evidence"), rows)
+    show()
+    show_table(("op", "count"), summary.op_counts.items())
+    missing = f" ({summary.missing_weights:,} without a value)" if summary.missing_weights else ""
+    show(f"\nops:                   {sum(summary.op_counts.values()):,}")
+    show(f"weights:               {summary.weights:,}{missing}")
+    figures = {
+        "parameters": summary.parameters,
+        "weight bytes": summary.weight_bytes,
+        "FLOPs": summary.flops,
+        "peak activation bytes": summary.peak_activation_bytes,
+    }
+    for label, figure in figures.items():
+        show(f"{label + ':':23}{'unknown' if figure is None else f'{figure:,}'}")
+    unshaped = [port.name for port in summary.inputs if port.type.shape is None]
+    if None in figures.values() and unshaped:
+        say(f"note: for more figures, give shapes, as in --input {unshaped[0]}=1,3,224,224")
+
+
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    paths: Paths,
+    format: Annotated[Format, typer.Option("--format")] = Format.table,
+    rules: Annotated[
+        list[Path] | None,
+        typer.Option("--rules", metavar="FILE", help="A rule file whose relations the query uses."),
+    ] = None,
+    settings: Settings = None,
+    init: Init = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    strict: Strict = False,
+) -> None:
+    """Run SQL over the tables of one model, or of all the models in folder trees."""
+    from netrule.cli.query_output import write_result
+
+    if init or inputs or outputs or strict:
+        if len(paths) > 1:
+            raise error("bad_option", "--init, --input, --output and --strict take one model")
+        models = [load_model(paths[0], init, inputs, outputs, strict)]
+    else:
+        models, skipped = netrule.load_all(*paths)
+        for reason in skipped:
+            say(reason)
+    relation = netrule.sql(query, *models, rules=rules or (), parameters=parse_settings(settings))
+    if relation is not None:
+        write_result(relation, format)
+
+
+def optimize(
+    model: ModelPath,
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT", help="The folder to write.")],
+    rules: Annotated[
+        list[str] | None,
+        typer.Option("--rules", metavar="PACK_OR_FILE", help="Repeatable.  [default: default]"),
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option("--skip", metavar="RULE", help="Repeatable.")
+    ] = None,
+    settings: Settings = None,
+    arrays: Annotated[
+        Path | None, typer.Option("--inputs", metavar="IN.npz", help="Values to verify on.")
+    ] = None,
+    verify: Annotated[bool, typer.Option(help="Run the net before and after, and compare.")] = True,
+    text: Annotated[bool, typer.Option("--text", help="Write text NetDefs.")] = False,
+    init: Init = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    strict: Strict = False,
+) -> None:
+    """Rewrite a model by rules, verify the result, and save it."""
+    from netrule.cli.arrays import read_arrays
+
+    result = load_model(model, init, inputs, outputs, strict).optimize(
+        rules or ["default"],
+        verify,
+        skip=skip or (),
+        parameters=parse_settings(settings),
+        inputs=read_arrays(arrays) if arrays else None,
+    )
+    result.save(out, text=text)
+    report = result.report
+    assert report is not None
+    if report.applied:
+        show_table(("rule", "matches"), report.applied.items())
+    for note in report.notes:
+        say(note)
+    say(_VERIFICATION[report.verification])
+    say(f"wrote {out}: {report.ops_before:,} ops before, {report.ops_after:,} after")
+    if any(note.severity == "error" for note in report.notes):
+        raise typer.Exit(FOUND)
+
+
+def run(
+    model: ModelPath,
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.npz", help="The file to write.")],
+    arrays: Annotated[
+        Path | None, typer.Option("--inputs", metavar="IN.npz", help="The value of each input.")
+    ] = None,
+    backend: Annotated[Backend, typer.Option("--backend")] = Backend.auto,
+    precision: Annotated[str, typer.Option("--precision", metavar="f32")] = "f32",
+    threads: Annotated[int | None, typer.Option("--threads", help="[default: all cores]")] = None,
+    plan: Annotated[bool, typer.Option("--plan", help="Show how each op ran.")] = False,
+    profile: Annotated[bool, typer.Option("--profile", help="Show the plan with times.")] = False,
+    init: Init = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    strict: Strict = False,
+) -> None:
+    """Run a model on oneDNN, with NumPy for the ops that it lacks."""
+    from netrule.cli.arrays import read_arrays, write_arrays
+
+    values = read_arrays(arrays) if arrays else {}
+    loaded = load_model(model, init, inputs, outputs, strict)
+    runner = loaded.compile(backend.value, precision=precision, threads=threads)
+    results = runner.run(values)
+    write_arrays(out, results, [*loaded.files.sources, *([arrays] if arrays else [])])
+    for note in runner.notes:
+        say(f"note: {note}")
+    if profile:
+        # The first run also planned, so the times come from a second.
+        runner.run(values, profile=True)
+    if plan or profile:
+        headers = ["op", "type", "backend", "how", "ms"][: 4 + profile]
+        rows = (
+            (
+                row.position,
+                row.type,
+                row.backend,
+                row.implementation or row.reason
+                if row.fused_into is None
+                else f"fused into op {row.fused_into}",
+                "" if row.seconds is None else round(row.seconds * 1000, 3),
+            )[: len(headers)]
+            for row in runner.plan()
+        )
+        show_table(headers, rows)
+    say(f"wrote {out}: {', '.join(results)}")

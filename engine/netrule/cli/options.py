@@ -1,0 +1,74 @@
+"""The options that several commands share, and their parsing."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import netrule
+from netrule.errors import error
+
+if TYPE_CHECKING:
+    from netrule import Model, TensorType
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A net's file, or its folder.")]
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Models, or folder trees of them.")
+]
+Init = Annotated[
+    Path | None,
+    typer.Option("--init", metavar="FILE", help="The init net, if not the one beside the net."),
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input", metavar="NAME=1,3,224,224[:DTYPE]", help="A fed blob and its shape. Repeatable."
+    ),
+]
+Outputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--output",
+        metavar="NAME",
+        help="A blob to take in place of the declared outputs. Repeatable.",
+    ),
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Refuse unused inputs, and undefined inputs and outputs.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="NAME=VALUE", help="The value of a rule file's parameter. Repeatable."
+    ),
+]
+
+
+def load_model(
+    path: Path, init: Path | None, inputs: list[str] | None, outputs: list[str] | None, strict: bool
+) -> Model:
+    types = dict(map(_parse_input, inputs or ()))
+    return netrule.load(path, init, inputs=types, outputs=outputs, strict=strict)
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    parts = [setting.partition("=") for setting in settings or ()]
+    for name, equals, _ in parts:
+        if not equals:
+            raise error("bad_option", f'--set takes NAME=VALUE, not "{name}"')
+    return {name.strip(): value for name, _, value in parts}
+
+
+def _parse_input(text: str) -> tuple[str, TensorType | None]:
+    name, equals, type = text.rpartition("=")
+    if not equals:
+        return text, None
+    sizes, _, dtype = type.partition(":")
+    words = [word.strip() for word in sizes.strip("[]() ").split(",") if word.strip()]
+    if not all(word.isdecimal() or word in ("?", "N", "-1") for word in words):
+        message = f'--input takes a name and a shape, as in data=1,3,224,224:float32, not "{text}"'
+        raise error("bad_option", message)
+    shape = tuple(int(word) if word.isdecimal() else None for word in words)
+    return name, netrule.TensorType(dtype.strip().lower() or "float32", shape)

@@ -1,0 +1,45 @@
+"""Summarise a model."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from netrule.graph.graph import MAIN_NET, Form, Graph, Role
+from netrule.ops.summary import blob_types, op_costs, peak_activation_bytes, sample_types, total
+from netrule.report import Info, Port
+
+_OUTPUT_EVIDENCE = {
+    Form.IMPLIED: "nothing reads it, and the net declares no outputs",
+    Form.LIST: "listed in external_output",
+    Form.OP: "read by an Export op",
+}
+
+
+def summarise(graph: Graph) -> Info:
+    blobs, ports = graph.blobs, graph.ports.take(graph.ports.net == MAIN_NET)
+    symbolic, sampled = blob_types(graph), sample_types(graph)
+    is_input = np.isin(blobs.role, (Role.INPUT, Role.UNUSED))
+    inputs = dict.fromkeys(
+        [*ports.blob[is_input[ports.blob]].tolist(), *np.flatnonzero(is_input).tolist()]
+    )
+    results = ports.take(ports.is_output)
+    outputs = dict(zip(results.blob.tolist(), results.form.tolist(), strict=True))
+    weights = np.flatnonzero(blobs.role == Role.WEIGHT).tolist()
+    types = Counter(graph.settings[settings].type for settings in graph.ops.settings.tolist())
+    return Info(
+        path=graph.path,
+        init_path=graph.init_path,
+        inputs=[Port(graph.blob_name(b), symbolic[b], blobs.evidence[b]) for b in inputs],
+        outputs=[
+            Port(graph.blob_name(b), symbolic[b], _OUTPUT_EVIDENCE[f]) for b, f in outputs.items()
+        ],
+        op_counts=dict(types.most_common()),
+        weights=len(weights),
+        missing_weights=sum(not blobs.tensor[blob] for blob in weights),
+        parameters=total(sampled[blob].elements for blob in weights),
+        weight_bytes=total(sampled[blob].bytes for blob in weights),
+        flops=total(cost.flops for cost in op_costs(graph)),
+        peak_activation_bytes=peak_activation_bytes(graph, sampled),
+    )

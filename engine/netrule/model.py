@@ -1,0 +1,217 @@
+"""The Python API: load a model, query it, rewrite it, save it and run it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from netrule.errors import Diagnostic, NetruleError, Place, error
+from netrule.formats.caffe2 import messages, save
+from netrule.formats.caffe2.model_files import ModelFiles, find_models, open_model
+from netrule.formats.caffe2.stored import DTYPE_NUMBERS
+from netrule.graph.graph import Graph
+from netrule.graph.interface import computed_inputs, interface
+from netrule.graph.tensors import UNKNOWN, TensorType
+from netrule.graph.to_program import to_program
+from netrule.report import Info, Report
+
+if TYPE_CHECKING:
+    import duckdb
+    from numpy.typing import ArrayLike
+
+    from netrule.runtime import Runner
+
+PathLike = str | os.PathLike[str]
+InputType = TensorType | Sequence[int | None] | None
+
+
+class Model:
+    """A network with its weights. It never changes: `optimize` returns another."""
+
+    def __init__(
+        self, files: ModelFiles, graph: Graph | None = None, report: Report | None = None
+    ) -> None:
+        self.files = files
+        self.graph = graph or files.graph()
+        self.report = report
+        """What the `optimize` that returned this model did."""
+
+    def __repr__(self) -> str:
+        return f"<netrule.Model {self.graph.path!r}, {len(self.graph.ops_in_order())} ops>"
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the blobs to feed."""
+        return interface(self.graph)[0]
+
+    @property
+    def outputs(self) -> list[str]:
+        return interface(self.graph)[1]
+
+    def info(self) -> Info:
+        from netrule.info import summarise
+
+        return summarise(self.graph)
+
+    def sql(
+        self,
+        query: str,
+        *,
+        rules: Iterable[PathLike] = (),
+        parameters: Mapping[str, object] | None = None,
+    ) -> duckdb.DuckDBPyRelation:
+        """Return the result of a query over this model's tables, in a database of its own."""
+        return sql(query, self, rules=rules, parameters=parameters)
+
+    def optimize(
+        self,
+        rules: PathLike | Iterable[PathLike] = ("default",),
+        verify: bool = True,
+        *,
+        skip: Collection[str] = (),
+        parameters: Mapping[str, object] | None = None,
+        inputs: Mapping[str, ArrayLike] | None = None,
+    ) -> Model:
+        """Return the model after built-in packs or rules, and rule files, in the order given.
+
+        Verification runs on `inputs`, and on seeded values for any others.
+        """
+        from netrule.optimize import Job, optimize
+
+        job = Job.of(_listed(rules), parameters or {}, _listed(skip))
+        files, graph = self.files, self.graph
+        signatures = job.signatures(graph.signatures)
+        if fed := {name: UNKNOWN for name in inputs or {} if name not in self.inputs}:
+            files = files.with_inputs(fed)
+        if fed or signatures is not graph.signatures:
+            graph = files.graph(signatures)
+        return Model(*optimize(files, graph, job, verify, inputs))
+
+    def save(self, folder: PathLike, *, text: bool = False) -> None:
+        """Write `predict_net.pb` and `init_net.pb`, or with `text` their `.pbtxt` forms."""
+        save.save(self.files, Path(folder), text)
+
+    def to_proto(self) -> Any:
+        """Return the predict net as a protobuf NetDef."""
+        return messages.public("NetDef").FromString(self.files.net.whole.read())
+
+    def init_proto(self) -> Any:
+        """Return the init net as a protobuf NetDef."""
+        return messages.public("NetDef").FromString(b"".join(save.init_pieces(self.files)))
+
+    def compile(
+        self, backend: str = "auto", *, precision: str = "f32", threads: int | None = None
+    ) -> Runner:
+        """Return a runner. It plans once for each set of input shapes that it sees."""
+        from netrule.runtime import Runner
+
+        graph = replace(self.graph, ops=self.graph.ops.update(slice(None), sources=None))
+
+        def lowered(keep: frozenset[int], fed: frozenset[int]) -> Any:
+            from netrule.rewrite.lowering import lower
+
+            return lower(graph, keep, fed)
+
+        return Runner(
+            to_program(graph), backend=backend, precision=precision, threads=threads, lower=lowered
+        )
+
+
+def load(
+    model: PathLike | bytes,
+    init: PathLike | bytes | None = None,
+    *,
+    inputs: Mapping[str, InputType] | None = None,
+    outputs: str | Sequence[str] | None = None,
+    strict: bool = False,
+) -> Model:
+    """Load the model in a file or a folder, or in the bytes of a net.
+
+    `inputs` names fed blobs, each with a shape, a TensorType or None. If some are written by ops,
+    or with `outputs`, the model is the part between them. `strict` refuses an unused input, and an
+    input or output that nothing defines.
+    """
+    files = open_model(_content(model), None if init is None else _content(init))
+    types = {name: _input_type(name, type) for name, type in (inputs or {}).items()}
+    files = files.with_inputs(types)
+    graph = files.graph()
+    if strict:
+        from netrule.optimize import Job, optimize
+
+        optimize(files, graph, Job.of(["strict"], {}, ()), verify=False, inputs=None)
+    wanted = _listed(outputs or ())
+    if types or wanted:
+        inner = computed_inputs(graph, types, wanted)
+        if inner or wanted:
+            from netrule.optimize import cut
+
+            files, graph = cut(files, graph, inner, wanted)
+    return Model(files, graph)
+
+
+def load_all(*paths: PathLike) -> tuple[list[Model], list[Diagnostic]]:
+    """Return every model in files and folder trees, and why other files there did not load."""
+    models, skipped = [], []
+    for path in paths:
+        found, problems = find_models(Path(path))
+        reasons = [reason for problem in problems for reason in problem.diagnostics]
+        count = len(models)
+        for files in found:
+            try:
+                models.append(Model(files))
+            except NetruleError as problem:
+                reasons += problem.diagnostics
+        if len(models) == count:
+            if not Path(path).is_dir():
+                raise NetruleError(*reasons)
+            raise NetruleError(
+                Diagnostic("no_model", "there is no Caffe2 model here", Place(str(path))), *reasons
+            )
+        skipped += [replace(reason, severity="warning") for reason in reasons]
+    return models, skipped
+
+
+def sql(
+    query: str,
+    *models: Model,
+    rules: Iterable[PathLike] = (),
+    parameters: Mapping[str, object] | None = None,
+) -> duckdb.DuckDBPyRelation:
+    """Return the result of a query over the tables of any number of models."""
+    from netrule import queries
+
+    return queries.query([model.graph for model in models], query, _listed(rules), parameters or {})
+
+
+def _listed(items: Any) -> list[Any]:
+    return [items] if isinstance(items, str | os.PathLike) else list(items)
+
+
+def _content(given: Any) -> Path | bytes:
+    if hasattr(given, "SerializeToString"):
+        given = given.SerializeToString()
+    return bytes(given) if isinstance(given, bytes | bytearray | memoryview) else Path(given)
+
+
+def _input_type(name: str, given: InputType) -> TensorType:
+    if given is None:
+        return UNKNOWN
+    dtype, shape = given if isinstance(given, TensorType) else ("float32", given)
+    sizes = (
+        None if shape is None else tuple(int(s) if isinstance(s, np.integer) else s for s in shape)
+    )
+    if any(
+        size is not None and not (type(size) is int and 0 <= size < 2**63) for size in sizes or ()
+    ):
+        raise error(
+            "bad_input", f'the shape of "{name}" must be whole numbers or None, not {shape}'
+        )
+    if dtype is not None and dtype not in DTYPE_NUMBERS:
+        help = f"the types are {', '.join(DTYPE_NUMBERS)}"
+        raise error("bad_input", f'"{dtype}", given for "{name}", is no element type', help=help)
+    return TensorType(dtype, sizes)

@@ -1,0 +1,154 @@
+"""Rewrite a model by rules, write it back, and verify the result."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
+from netrule.formats.caffe2.model_files import ModelFiles
+from netrule.formats.caffe2.save import written_back
+from netrule.graph.graph import Graph
+from netrule.graph.signatures import Signatures
+from netrule.graph.to_program import to_program
+from netrule.matching.parameters import check_names
+from netrule.matching.rule_sets import RuleSet, load_rules
+from netrule.report import Report
+from netrule.rewrite.cutting import with_interface, with_state
+from netrule.rewrite.names import settle
+from netrule.rewrite.rounds import Rewriter
+from netrule.verify.dataflow import check_dataflow
+
+_RUNS = 2
+
+
+class _Stretch(NamedTuple):
+    """Rounds in a row that claim to keep the results, and the graphs at their ends."""
+
+    rounds: range
+    before: Graph
+    after: Graph
+
+
+@dataclass(frozen=True)
+class Job:
+    """Rules to apply, in order, with their parameters and those among them to skip."""
+
+    rule_sets: Sequence[RuleSet]
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    skip: Collection[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        rules: Sequence[str | os.PathLike[str]],
+        parameters: Mapping[str, object],
+        skip: Collection[str],
+    ) -> Job:
+        rule_sets = [load_rules(name) for name in rules]
+        libraries = [rule_set.compiler.library for rule_set in rule_sets]
+        check_names(parameters, libraries)
+        known = [name for library in libraries for name in library.names("rewrite", "check")]
+        for name in skip:
+            if name not in known:
+                raise error(
+                    "unknown_rules", f'there is no rule "{name}" to skip', help=suggest(name, known)
+                )
+        return cls(rule_sets, parameters, skip)
+
+    def signatures(self, known: Signatures) -> Signatures:
+        """Return `known`, with any signatures that the rule files add."""
+        declared = [
+            s
+            for r in self.rule_sets
+            for s in r.compiler.signatures.values()
+            if s is not known.get(s.kind)
+        ]
+        return Signatures([*known.values(), *declared]) if declared else known
+
+
+def optimize(
+    files: ModelFiles, graph: Graph, job: Job, verify: bool, inputs: Mapping[str, Any] | None
+) -> tuple[ModelFiles, Graph, Report]:
+    """Return the rewritten model's files and graph, and what was done."""
+    rewriter = Rewriter(graph, job.parameters, job.skip)
+    applied: Counter[str] = Counter()
+    rounds = 0
+    stretches = [_Stretch(range(0), rewriter.start, rewriter.start)]
+    for done in rewriter.run(job.rule_sets):
+        rounds += 1
+        applied[done.rule.name] += int(done.applied.sum())
+        if done.rule.declaration.inexact:
+            stretches.append(_Stretch(range(rounds, rounds), done.graph, done.graph))
+        else:
+            span = range(stretches[-1].rounds.start, rounds)
+            stretches[-1] = _Stretch(span, stretches[-1].before, done.graph)
+    new_files, new_graph = _reloaded(files, graph, rewriter.graph) if rounds else (files, graph)
+
+    changes_results = any(map(_changes_results, job.rule_sets))
+    for stretch in stretches:
+        if verify and (stretch.rounds or not changes_results):
+            _verify(graph, job, stretch, inputs)
+    verification = "off" if not verify else "structure" if changes_results else "values"
+    ops = len(graph.ops_in_order()), len(new_graph.ops_in_order())
+    return new_files, new_graph, Report(dict(applied), rounds, *ops, verification, rewriter.reports)
+
+
+def cut(
+    files: ModelFiles, graph: Graph, inputs: Sequence[str], outputs: Sequence[str]
+) -> tuple[ModelFiles, Graph]:
+    """Return the part of a model between blobs that ops write, `inputs`, and `outputs`."""
+    rewriter = Rewriter(with_interface(graph, inputs, outputs), {})
+    for _ in rewriter.run([load_rules("cut")]):
+        pass
+    return _reloaded(files, graph, settle(with_state(rewriter.graph)))
+
+
+def _changes_results(rule_set: RuleSet) -> bool:
+    names = (
+        name for verb, names in rule_set.phases if verb in ("repeat", "once") for name in names
+    )
+    return any(getattr(rule_set.compiler.library.find(name), "inexact", False) for name in names)
+
+
+def _reloaded(files: ModelFiles, original: Graph, intended: Graph) -> tuple[ModelFiles, Graph]:
+    new_files = written_back(files, original, intended)
+    loaded = new_files.graph(intended.signatures)
+    ops, loaded_ops = check_dataflow(intended, loaded)
+    history = {"rule": intended.ops.rule[ops], "sources": intended.ops.sources[ops]}
+    return new_files, replace(loaded, ops=loaded.ops.update(loaded_ops, **history))
+
+
+def _verify(original: Graph, job: Job, stretch: _Stretch, inputs: Mapping[str, Any] | None) -> None:
+    from netrule.verify.values import first_difference, sample_feeds
+
+    span, before, after = stretch
+    try:
+        feeds = sample_feeds(to_program(before), inputs, _RUNS)
+        difference = first_difference(before, after, feeds)
+    except NetruleError as problem:
+        help = "give what is missing, or go on without the run with --no-verify"
+        summary = Diagnostic(
+            "cannot_verify",
+            "the model cannot run, so its rewriting cannot be verified",
+            Place(before.path),
+            help,
+        )
+        raise NetruleError(*problem.diagnostics, summary) from None
+    if difference is None:
+        return
+    # Keeping every round's weights would cost memory, so the rounds are made again to find the one.
+    replayed = Rewriter(original, job.parameters, job.skip).run(job.rule_sets)
+    rounds = [(done.rule, done.graph) for done in islice(replayed, span.start, span.stop)]
+    guilty = bisect_left(
+        rounds[:-1], True, key=lambda r: bool(first_difference(before, r[1], feeds))
+    )
+    rule, graph = rounds[guilty]
+    message = f"{rule.name} changes the results of {before.path}: {first_difference(before, graph, feeds)}"
+    help = f"nothing was written; fix the rule, or use --skip {rule.name}"
+    raise error("wrong_result", message, rule.declaration.place, help)
