@@ -136,6 +136,7 @@ def mixed_net(random):
             [
                 [op("Conv", f"{a} w", y, kernel=3, pad=1)],
                 [op("Conv", f"{a} w", "t", kernel=3, pad=1), op("Sum", f"t {b}", y)],
+                [op("Conv", f"{a} w", "t", kernel=3, pad=1), op("Relu", "t", y)],
                 [op("MaxPool", a, y, kernel=3, pad=1)],
                 [op("AffineChannel", f"{a} s s", y)],
                 [op(random.choice(["Relu", "Tanh", "Sigmoid", "Elu", "Negative", "Abs"]), a, y)],

@@ -52,7 +52,7 @@ class Schedule:
         return [blob for blob in self.sources if blob in read]
 
     def live_before(self, index: int) -> list[int]:
-        """Return the blobs that exist before op number `index`, and that it or a later one reads."""
+        """Return the blobs that exist before op number `index`, and are still to be read."""
         written_at = self.written_at
         return [b for b, last in self.last_read.items() if written_at.get(b, -1) < index <= last]
 
