@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+import netrule
 from netrule.formats.caffe2.fills import fill_record
-from netrule.formats.caffe2.model_files import open_model
 from netrule.formats.wire import field
 from netrule.graph.to_program import to_program
 from netrule.runtime import Runner
@@ -34,7 +34,7 @@ def init_bytes(weights):
 def program(*ops, outputs="", weights=None, init=None, declared=None):
     """Return a Program. `weights` are arrays by name, and `init` is a list of ops."""
     init_net = net_bytes(init) if init else init_bytes(weights or {})
-    return to_program(open_model(net_bytes(ops, outputs), init_net).graph(fed=declared))
+    return to_program(netrule.load(net_bytes(ops, outputs), init_net, inputs=declared).graph)
 
 
 def normal(*shape, seed=0):
@@ -49,6 +49,14 @@ def assert_close(actual, expected):
     assert actual.keys() == expected.keys()
     for name, value in expected.items():
         np.testing.assert_allclose(actual[name], value, 1e-4, 1e-4, err_msg=name, strict=True)
+
+
+def outcome(runner, inputs):
+    """Return the results, or the text of the error."""
+    try:
+        return runner.run(inputs)
+    except netrule.NetruleError as error:
+        return str(error)
 
 
 def run_on_both(program, inputs, outputs=None):

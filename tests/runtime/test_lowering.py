@@ -8,8 +8,8 @@ import pytest
 import netrule
 from netrule.rewrite.lowering import lower
 from netrule.runtime import Runner
-from runtime.building import assert_close, init_bytes, needs_onednn, net_bytes, normal
-from runtime.test_backends_agree import CASES, mixed_net, outcome
+from runtime.building import assert_close, init_bytes, needs_onednn, net_bytes, normal, outcome
+from runtime.random_nets import CASES, mixed_net
 from support.op_nets import op
 
 X = normal(2, 4, 5, 5)
