@@ -60,7 +60,10 @@ def prepare(name: str, scratch: Path, options: argparse.Namespace) -> dict[str, 
     case = options.goldens / "nets" / name
     runpy.run_path(str(options.goldens / "materialize.py"))["materialize"](case, original)
     outputs = list(np.load(case / "expected.npz"))
-    netrule.load(original, outputs=outputs).optimize(verify=False).save(optimised)
+    model = netrule.load(original)
+    if not set(outputs) <= set(model.outputs):
+        model = netrule.load(original, outputs=outputs)
+    model.optimize(verify=False).save(optimised)
     shutil.copy(original / "inputs.npz", optimised)
     entries = {
         PLAIN: Entry(sys.executable, "netrule", original),

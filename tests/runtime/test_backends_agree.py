@@ -27,9 +27,11 @@ pytestmark = needs_onednn
         random_nets.mixed_net,
     ],
 )
-def test_the_backends_agree(draw):
+def test_the_backends_agree(draw, monkeypatch):
     ran = Counter()
     for seed in range(CASES):
+        # Ops this small would otherwise never meet the threaded kernels.
+        monkeypatch.setattr("netrule.runtime.onednn.bind._WORTH_THREADS", seed % 2 * 2**14)
         random = Random(seed)
         ops, values = draw(random)
         stored = {name: v for name, v in values.items() if name != "x" and random.random() < 0.7}

@@ -112,7 +112,7 @@ def test_weights_are_read_once_for_all_shapes():
 @pytest.mark.parametrize("threads", [None, 1, 3])
 def test_one_runner_serves_several_threads(threads):
     runner, reference = Runner(sandwich(), threads=threads), Runner(sandwich(), backend="numpy")
-    inputs = [{"x": normal(1, 16, 4 + seed % 3, 5, seed=seed)} for seed in range(24)]
+    inputs = [{"x": normal(1, 16, 4 + seed % 3 * 20, 25, seed=seed)} for seed in range(24)]
     with ThreadPoolExecutor(4) as pool:
         for result, fed in zip(pool.map(runner.run, inputs), inputs, strict=True):
             assert_close(result, reference.run(fed))

@@ -193,6 +193,17 @@ def test_a_branch_that_did_not_run_leaves_its_blobs_unset(backend):
         assert_allclose(result, abs(x) @ W.T + B, atol=1e-5)
 
 
+@both_backends
+def test_a_loop_keeps_what_only_its_own_nets_read(backend):
+    body = Net(op("Add", "total step", "total") + op("Scale", "step", "step", scale=2.0))
+    test = Net(op("LT", "total limit", "go"))
+    loop = op("While", "go total step limit", "total step go", loop_net=body, cond_net=test)
+    runner = Runner(program(op("Abs", "x", "total"), op("Abs", "x", "step"), loop), backend=backend)
+    one = np.ones(1, "f")
+    results = runner.run({"x": one, "limit": one * 10, "go": [True]}, ["total"])
+    assert results["total"].tolist() == [16]
+
+
 @pytest.mark.parametrize("option", [{"backend": "gpu"}, {"precision": "f16"}, {"threads": 0}])
 def test_bad_options_are_refused(option):
     with pytest.raises(NetruleError, match="bad_option"):

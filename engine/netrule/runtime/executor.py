@@ -102,9 +102,12 @@ class _NestedNets:
         self._executors: dict[tuple[Program, tuple[Constant | None, ...]], Executor] = {}
         self._constant_of: dict[int, Constant] = {}
 
-    def run(self, program: Program, scope: Mapping[str, Any]) -> dict[str, Any]:
+    def run(
+        self, program: Program, scope: Mapping[str, Any], wanted: set[str] | None
+    ) -> dict[str, Any]:
         if program not in self._schedules:
-            self._schedules[program] = Schedule(program, program.final.values())
+            results = (b for name, b in program.final.items() if wanted is None or name in wanted)
+            self._schedules[program] = Schedule(program, results)
             self._constant_of = {id(c.value): c for c in self._outer.values() if c.is_loaded}
         schedule = self._schedules[program]
         sources = {blob: scope.get(program.names[blob]) for blob in schedule.sources}
@@ -112,8 +115,8 @@ class _NestedNets:
         if (program, constants) not in self._executors:
             by_blob = {blob: c for blob, c in zip(sources, constants, strict=True) if c}
             self._executors[program, constants] = Executor(schedule, by_blob, self._device)
-        results = self._executors[program, constants].run(sources)
-        return {n: results[blob] for n, blob in program.final.items() if results[blob] is not None}
+        final = self._executors[program, constants].run(sources)
+        return {program.names[blob]: value for blob, value in final.items() if value is not None}
 
 
 def _type_key(value: object) -> Hashable:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from netrule.graph.program import Op
+from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, TensorType, type_of
 from netrule.ops.inference import infer_op
 from netrule.ops.registry import Known, OpError
@@ -154,12 +155,23 @@ class SegmentBuilder:
         self._give(reads(op))
         lent = self.stage.lend(reads(op)) if self.stage else set()
         if op.nets:
-            steps.append(control_step(kernel, op, self.values, self.context.run_net, lent))
+            run_net = partial(self.context.run_net, wanted=self._lasting_names(op, dropped))
+            steps.append(control_step(kernel, op, self.values, run_net, lent))
             steps.append(drop_step(self.values, dropped))
+            if self.stage:
+                self.stage.restate_threads()
         else:
             steps.append(kernel_step(kernel, op, self.values, dropped))
             if self.stage and lent:
                 self.stage.detach(op.outputs, min(lent))
+
+    def _lasting_names(self, op: Op, dropped: tuple[int, ...]) -> set[str] | None:
+        """Return the names that anything reads once one of the op's nets has run, if we can tell."""
+        if builtin_signatures()[op.kind or ""].scope != "shared":
+            return None
+        names = {name for name, blob in op.exported.items() if blob not in dropped}
+        names.update(self.schedule.program.names[blob] for blob in op.inputs)
+        return names.union(*(net.inputs for net in op.nets.values()))
 
     def _give(self, blobs: Iterable[int]) -> None:
         constants = self.constants

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from netrule.errors import NetruleError
-from netrule.graph.program import Op, Program
+from netrule.graph.program import Op
 from netrule.ops.registry import OpError
 from netrule.runtime.kernels import Kernel, OpFailure
 
@@ -19,7 +19,8 @@ Values = dict[int, Any]
 Step = Callable[[], int | None]
 """Returns oneDNN's status, if it called oneDNN: anything but 0 is a failure."""
 
-RunNet = Callable[[Program, Mapping[str, Any]], dict[str, Any]]
+RunNet = Callable[..., dict[str, Any]]
+"""`run_net(net, scope, wanted)` gives the final values of the names `wanted`, or of all."""
 
 
 class NotFinite(Exception):

@@ -27,6 +27,8 @@ BINDINGS = {
     for kind, binding in family.BINDINGS.items()
 }
 _MAX_RANK = 6
+# An op on fewer elements, in and out, is done before other threads can join in.
+_WORTH_THREADS = 2**14
 # Some of oneDNN's kernels hold offsets in bytes in 32 bits.
 _MAX_ELEMENTS = 2**29 - 1
 
@@ -44,6 +46,8 @@ def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
                 _check_tensor(stage, blob)
             if op.kind != "Concat" and not dead.issuperset(op.outputs[1:]):
                 raise Declined("oneDNN gives only its first output, and another is needed")
+            size = sum(math.prod(stage.shape(blob)) for blob in (*op.inputs, op.outputs[0]))
+            stage.use_threads(1 if size < _WORTH_THREADS else stage.device.threads)
             stage.hold(op.outputs[0], BINDINGS[op.kind](stage, op, stage.shape(op.outputs[0])))
         else:
             raise Declined(_why_unbound(op))

@@ -53,11 +53,11 @@ def handles(objects: Sequence[Handle]) -> Any:
 
 
 class Device:
-    """An engine and a stream. Inside `with device:`, oneDNN uses the chosen number of threads."""
+    """An engine and a stream. Leaving `with device:` restores the caller's thread count."""
 
     def __init__(self, threads: int | None) -> None:
         self.library = library.load_library()
-        self._threads = threads or self.library.omp_get_max_threads()
+        self.threads = threads or self.library.omp_get_max_threads()
         self._execute = self.library["dnnl_primitive_execute"]
         self._engine = self._create("engine", "engine_create", library.ENGINE_CPU, 0)
         self._stream = self._create(
@@ -65,14 +65,10 @@ class Device:
         )
 
     def __enter__(self) -> None:
-        # The count belongs to the calling thread, and a primitive needs the one it was built for.
         self._callers_threads = self.library.omp_get_max_threads()
-        if self._callers_threads != self._threads:
-            self.library.omp_set_num_threads(self._threads)
 
     def __exit__(self, *exception: object) -> None:
-        if self._callers_threads != self._threads:
-            self.library.omp_set_num_threads(self._callers_threads)
+        self.library.omp_set_num_threads(self._callers_threads)
 
     def describe(self, layout: Layout) -> Handle:
         """Return the memory descriptor of a layout."""

@@ -189,6 +189,7 @@ def _open(path: str) -> ctypes.CDLL:
         function = getattr(library, f"dnnl_{name}")
         function.argtypes = [_C_TYPES[letter] for letter in parameters]
         function.restype = _RESULTS.get(name, c_int)
+    library.omp_set_num_threads.restype = None
     library.dnnl_set_primitive_cache_capacity(_PRIMITIVES_CACHED)
     # A forked child would wait forever for OpenMP threads that it did not inherit.
     os.register_at_fork(before=partial(library.omp_pause_resource_all, _OMP_PAUSE_SOFT))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from functools import partial
 from itertools import count
 from typing import cast
 
@@ -42,6 +43,7 @@ class Stage:
         self._copies: dict[int, list[View]] = defaultdict(list)
         self._likely_order: dict[int, Order] = {}
         self._packed: list[Packed] = []
+        self._threads = 0
         self._fresh_blobs = count(-1, -1)
         self._temporaries: list[int] = []
 
@@ -73,6 +75,19 @@ class Stage:
         else:
             self.constants[blob] = Constant.holding(value)
         return blob
+
+    def use_threads(self, count: int) -> None:
+        """Set the thread count from here on. A primitive must run with the one it was built for."""
+        if count != self._threads:
+            self._threads = count
+            self.restate_threads()
+
+    def restate_threads(self) -> None:
+        """Set the thread count again, as is needed once a nested net has run."""
+        if self._threads:
+            step = partial(self.device.library.omp_set_num_threads, self._threads)
+            self._steps.append(step)
+            step()
 
     def order(self, blob: int) -> Order:
         """Return the order in which `blob` is cheapest to read."""
