@@ -154,6 +154,10 @@ class Runner:
             results = job.executor.run(sources, profile)
         except OpFailure as failure:
             raise self._explain(failure, job, sources, fed) from failure.__cause__
+        except MemoryError as cause:
+            raise error(
+                "out_of_memory", f"the run does not fit: {cause}", self.program.path
+            ) from None
         for blob, last in self.program.carried.items():
             self._state[blob] = _private_copy(results[last])
         return results

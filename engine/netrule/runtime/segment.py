@@ -166,7 +166,7 @@ class SegmentBuilder:
                 self.stage.detach(op.outputs, min(lent))
 
     def _lasting_names(self, op: Op, dropped: tuple[int, ...]) -> set[str] | None:
-        """Return the names that anything reads once one of the op's nets has run, if we can tell."""
+        """Return the names that are read after one of the op's nets has run, if we can tell."""
         if builtin_signatures()[op.kind or ""].scope != "shared":
             return None
         names = {name for name, blob in op.exported.items() if blob not in dropped}

@@ -40,6 +40,7 @@ def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
     try:
         if op.kind in VIEWS and purity(op) == "pure":
             _check_tensor(stage, op.inputs[0])
+            _check_tensor(stage, op.outputs[0])
             bind_view(stage, op, dead)
         elif op.kind in BINDINGS:
             for blob in (*op.inputs, op.outputs[0]):

@@ -152,9 +152,6 @@ class Stage:
     def copy(self, source: View, target: View) -> None:
         self._steps.append(self._reorder(source, target))
 
-    def describe(self, view: View) -> Handle:
-        return self.device.describe(view.layout)
-
     def run(self, design: Handle, operands: Mapping[int, View]) -> None:
         self._steps.append(self._call(design, operands))
         self.implementation = self.implementation or self.device.implementation(design)
