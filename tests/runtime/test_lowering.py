@@ -73,6 +73,24 @@ def test_a_fused_op_falls_back_alone(case):
 
 
 @pytest.mark.parametrize(
+    "ops",
+    [
+        [op("Conv", "x w", "t", kernel=3, pad=1), op("Add", "t x", "y", broadcast=1)],
+        [op("Add", "x b", "t", broadcast=1, axis=1), RELU],
+        [CONV, op("Sum", "t t", "y")],
+        [CONV, op("Sum", "t x x", "t"), RELU],
+        [CONV, op("Relu", "t", "r"), op("Mul", "r t", "y")],
+        [op("SpatialBN", "x b b b v", "t b v mean var"), RELU],
+    ],
+    ids=["legacy add", "legacy add, relu", "twice", "three terms", "second reader", "training"],
+)
+def test_near_misses_are_not_fused(ops):
+    lowered = lower(load(ops).graph, (), ())
+    assert [op.kind for op in lowered.ops if op.kind.startswith("Fused")] == []
+    assert len(lowered.ops) == len(ops)
+
+
+@pytest.mark.parametrize(
     ("after", "fetched"),
     [([], ["y", "a"]), ([op("Mul", "y a", "y")], ["y"]), ([op("Mul", "y view", "y")], ["y"])],
 )
