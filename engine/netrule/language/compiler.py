@@ -33,9 +33,10 @@ from netrule.language.functions import describe
 from netrule.language.library import Library, builtin_library
 from netrule.language.parser import parse_declaration
 from netrule.language.query import QueryBuilder, column_types
-from netrule.language.scope import Value, named, render
+from netrule.language.scope import Value, model_of, named, render
 
 SEVERITIES = ("error", "warning", "note")
+MODEL_COLUMN = "the model"
 _VERB_TAKES = {
     "repeat": ("rewrite",),
     "once": ("rewrite",),
@@ -115,6 +116,7 @@ class Compiler:
         """Return a query for the clauses, and the type of each column.
 
         There is a column for each pattern's op, each variable, and each expression of `extra`.
+        MODEL_COLUMN comes first, unless the clauses read no table.
         """
         builder = QueryBuilder(self)
         builder.add_clauses(clauses)
@@ -126,6 +128,8 @@ class Compiler:
         values |= builder.scope.variables
         values |= {node.source: builder.value(node) for node in extra}
         selected = [value.sql.label(named(name)) for name, value in values.items()]
+        if (model := builder.scope.model()) is not None:
+            selected.insert(0, model.label(named(MODEL_COLUMN)))
         sql = render(builder.scope.select(*selected or [sa.true()]).distinct()) + "\nORDER BY ALL"
         return Query(sql, builder.needs, place), {
             name: value.type for name, value in values.items()
@@ -195,6 +199,8 @@ class Compiler:
         builder = QueryBuilder(self)
         for name in given:
             builder.scope.variables[name] = Value(sa.literal_column(given_name(name)), types[name])
+        ids = [(value.sql, value.type) for value in builder.scope.variables.values()]
+        builder.scope.given_model = model_of(ids)
         builder.add_clauses(body.clauses)
         for atom in body.walk():
             if isinstance(atom, s.Call) and atom.name == relation.name:

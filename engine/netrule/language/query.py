@@ -16,7 +16,7 @@ from netrule.language import functions
 from netrule.language import syntax as s
 from netrule.language.compiled import Columns, Needs
 from netrule.language.kinds import Kind, resolve_kind
-from netrule.language.scope import Scope, Source, Value, constant, macro, named, subscript
+from netrule.language.scope import Scope, Source, Value, constant, macro, model_of, named, subscript
 
 _PLAIN_TYPES = {"BIGINT": "int", "DOUBLE": "float", "VARCHAR": "str", "BOOLEAN": "bool"}
 _SETTINGS_COLUMNS = {
@@ -75,7 +75,7 @@ class QueryBuilder:
 
     def add_clauses(self, clauses: Sequence[s.Node]) -> list[s.Node]:
         """Add clauses, whatever their order. Return them in an order that binds before it uses."""
-        waiting = sorted(clauses, key=lambda clause: not self._binds(clause))
+        waiting = sorted(clauses, key=lambda c: (not self._binds(c), isinstance(c, s.Assignment)))
         added: list[s.Node] = []
         problems: list[Diagnostic] = []
         while waiting:
@@ -169,7 +169,9 @@ class QueryBuilder:
                 table = call.table_valued(*plain, name=alias, joins_implicitly=True)
             else:
                 table = sa.table(named(atom.name), *plain).alias(alias)
-        source = self.scope.add(table)
+        source = self.scope.add(
+            table, model_of([(table.c[n], t) for n, t in columns.types.items()])
+        )
         for name, term in terms.items():
             type = columns.types[name]
             row = table if ENTITY_TABLES.get(name) == atom.name else None
@@ -204,7 +206,7 @@ class QueryBuilder:
         if can_swap and any(signature.commutative for signature in signatures):
             table = _either_way(table)
         row = table.alias(self.scope.alias(label))
-        source = self.scope.add(row)
+        source = self.scope.add(row, row.c.model)
         op = self.pattern_ops[pattern] = Value(row.c.op, "op", source, row, signatures)
         if kinds:
             self.scope.conditions.append(sa.or_(*(_has_kind(row, kind) for kind in kinds)))
@@ -330,6 +332,10 @@ class QueryBuilder:
         return sa.func.coalesce(sa.cast(value.sql, sa.String), constant("none"))
 
     def _nested(self, clauses: Sequence[s.Node], build: Callable[[Scope], Value]) -> Value:
+        if self.scope.outer is None and self.scope.model() is None:
+            # With nothing else to tie it to one model, it is asked of each in turn.
+            models = self._table("models").alias(self.scope.alias("model"))
+            self.scope.add(models, models.c.model)
         outer, self.scope = self.scope, Scope(self.scope)
         try:
             self.add_clauses(clauses)

@@ -22,6 +22,8 @@ class Source:
 
     table: Any
     joined: Any
+    model: Any = None
+    """The number of the model that its row is about."""
     lookups: dict[object, Any] = field(default_factory=dict)
 
 
@@ -77,6 +79,8 @@ class Scope:
         self.variables: dict[str, Value] = {}
         self.conditions: list[Any] = []
         self.sources: list[Source] = []
+        self.given_model: Any = None
+        """The model that a relation's given columns are about."""
         self._aliases: set[str] = outer._aliases if outer else set()
         self._part_of: dict[Source, Source] = {}
 
@@ -95,8 +99,8 @@ class Scope:
         self._aliases.add(name.lower())
         return named(name)
 
-    def add(self, table: Any) -> Source:
-        self.sources.append(Source(table, table))
+    def add(self, table: Any, model: Any) -> Source:
+        self.sources.append(Source(table, table, model))
         return self.sources[-1]
 
     def equate(self, left: Value, right: Value) -> None:
@@ -109,6 +113,8 @@ class Scope:
     def connect(self, left: Value, right: Value) -> None:
         """Note that two equal values put their sources in one model."""
         if left.type in ENTITY_TABLES and left.source and right.source:
+            self._part_of.setdefault(left.source, left.source)
+            self._part_of.setdefault(right.source, right.source)
             self._part_of[self._part(right.source)] = self._part(left.source)
 
     def _part(self, source: Source) -> Source:
@@ -125,19 +131,38 @@ class Scope:
     def _tables(self) -> list[Any]:
         return [t for source in self.sources for t in (source.table, *source.lookups.values())]
 
+    def model(self) -> Any:
+        """Return the number of the model that a row is about, or None if no source says."""
+        own = (source.model for source in self.sources if source.model is not None)
+        return next(own, self.given_model)
+
     def _same_model(self) -> list[Any]:
         """Tie together the sources that share no id, so that a match stays within one model."""
-        values = [*(self.outer.variables.values() if self.outer else ()), *self.variables.values()]
+        outer = self.outer
         models: dict[Source | None, Any] = {}
-        outside = {
-            self._part(v.source) for v in values if v.source and v.source not in self.sources
-        }
-        for value in values:
-            if value.type in ENTITY_TABLES and value.source and not value.optional:
-                part = self._part(value.source)
-                shift = constant(0 if value.type == "model" else MODEL_SHIFT)
-                models.setdefault(
-                    None if part in outside else part, value.sql.op(">>", precedence=100)(shift)
-                )
+        while outer and outer.model() is None:
+            outer = outer.outer
+        outside = {self._part(s) for s in self._part_of if s not in self.sources}
+        known = outer.model() if outer else self.given_model
+        if known is not None:
+            models[None] = known
+        for source in self.sources:
+            if source.model is not None:
+                part = self._part(source)
+                models.setdefault(None if part in outside else part, source.model)
         first, *others = models.values() or [None]
         return [first == other for other in others]
+
+
+def model_of(ids: Sequence[tuple[Any, str]]) -> Any:
+    """Return the model's number from SQL values with their types, or None if none is an id."""
+    numbers = []
+    for sql, type in ids:
+        element = type.removesuffix("[]")
+        if element == type == "model":
+            return sql
+        if element in ENTITY_TABLES:
+            id = sql if element == type else subscript(sql, 1)
+            shift = constant(0 if element == "model" else MODEL_SHIFT)
+            numbers.append(sa.Grouping(id.op(">>", precedence=100)(shift)))
+    return sa.func.coalesce(*numbers) if len(numbers) > 1 else next(iter(numbers), None)

@@ -15,18 +15,22 @@ import duckdb
 
 from netrule.database.sql_text import identifier
 from netrule.errors import error
-from netrule.language.compiled import CompiledRelation, given_name
+from netrule.language.compiled import CompiledRelation, Query, given_name
 
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat"}
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 
 
-def checked_sql(connection: duckdb.DuckDBPyConnection, relation: CompiledRelation) -> str:
-    """Return the relation's query, with the columns named as declared."""
-    (query,) = relation.clauses
+def check_read_only(connection: duckdb.DuckDBPyConnection, query: Query) -> None:
     (serialized,) = connection.execute("SELECT json_serialize_sql(?)", [query.sql]).fetchall()[0]
     if problem := _problem(serialized, frozenset(name.lower() for name in query.needs.relations)):
         raise error("bad_query", problem, query.place)
+
+
+def checked_sql(connection: duckdb.DuckDBPyConnection, relation: CompiledRelation) -> str:
+    """Return the relation's query, with the columns named as declared."""
+    (query,) = relation.clauses
+    check_read_only(connection, query)
     body = query.sql.rstrip().removesuffix(";")
     given = relation.columns.given
     computed = [name for name in relation.columns.types if name not in given]

@@ -22,11 +22,7 @@ class RuleSet(NamedTuple):
 
 
 def load_rules(name: str | os.PathLike[str]) -> RuleSet:
-    """Return a built-in pack or rule, or the rules of a file.
-
-    A file runs those of its packs that its other packs do not use. Without packs, it repeats its
-    own rewrites and then reports its own checks.
-    """
+    """Return a built-in pack or rule, or the rules of a file."""
     builtin = builtin_compiler()
     if isinstance(name, str) and builtin.keyword(name) in ("pack", "rewrite", "check"):
         return RuleSet(builtin, builtin.phases(name))
@@ -35,7 +31,14 @@ def load_rules(name: str | os.PathLike[str]) -> RuleSet:
         help = suggest(str(name), builtin.library.names("pack", "rewrite", "check"))
         message = f'"{name}" is no built-in pack or rule, and no file'
         raise error("unknown_rules", message, help=help or "see `netrule rules list`")
-    compiler = compile_file(path)
+    return file_rules(compile_file(path))
+
+
+def file_rules(compiler: Compiler) -> RuleSet:
+    """Return what a compiled file runs: those of its packs that its other packs do not use.
+
+    Without packs, it repeats its own rewrites and then reports its own checks.
+    """
     (file,) = compiler.library.roots
     packs = [compiler.library.find(chunk.name) for chunk in file.of("pack")]
     phases = [phase for pack in packs if isinstance(pack, syntax.Pack) for phase in pack.phases]

@@ -1,0 +1,108 @@
+"""Print a net as a listing, one op a line. `listing_reader` reads the same form."""
+
+from __future__ import annotations
+
+import json
+import keyword
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from netrule.graph.columns import NONE
+from netrule.graph.graph import MAIN_NET, Form, Graph, Role
+from netrule.graph.settings import Placement
+from netrule.graph.tensors import UNKNOWN, Tensor, TensorType
+
+_MOST_VALUES_SHOWN = 8
+
+
+def listing(graph: Graph) -> list[str]:
+    return list(_net_lines(graph, MAIN_NET))
+
+
+def written(value: Any) -> str:
+    """Return a value as rules and listings write it, with floats as short as float32 allows."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(written, value))}]"
+    if isinstance(value, float):
+        with np.errstate(over="ignore"):
+            short = np.float32(value)
+        return str(short) if float(short) == value else repr(value)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
+
+
+def _name(text: str) -> str:
+    is_plain = text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
+    return text if is_plain else f"`{text}`"
+
+
+def _net_lines(graph: Graph, net: int) -> Iterator[str]:
+    if device := _placed(graph.placements[graph.nets[net].placement]):
+        yield f"device({', '.join(device)})"
+    ports = graph.ports.take(graph.ports.net == net)
+    for blob, form in zip(ports.blob[~ports.is_output], ports.form[~ports.is_output], strict=True):
+        if form == Form.LIST or net == MAIN_NET:
+            yield _source_line(graph, blob, is_listed=form == Form.LIST)
+    owned: dict[int, list[int]] = {}
+    for inner, nested in enumerate(graph.nets):
+        owned.setdefault(nested.owner, []).append(inner)
+    for op in graph.ops_in_order(net).tolist():
+        for inner in owned.get(op, ()):
+            yield f"def {_name(graph.nets[inner].argument)}():"
+            yield from (f"    {line}" for line in list(_net_lines(graph, inner)) or ["pass"])
+        yield op_line(graph, op, {graph.nets[inner].argument for inner in owned.get(op, ())})
+    if len(outputs := ports.blob[ports.is_output & (ports.form == Form.LIST)]):
+        yield f"output({', '.join(_name(graph.blob_name(blob)) for blob in outputs)})"
+
+
+def op_line(graph: Graph, op: int, nets: set[str] | None = None) -> str:
+    """Return an op as its file spells it. `nets` names its arguments that are nets."""
+    settings = graph.settings[graph.ops.settings[op]]
+    inputs, outputs = (
+        [_name(graph.blob_name(blob)) for blob in side[op]]
+        for side in (graph.flow.inputs, graph.flow.outputs)
+    )
+    for name, value, _ in settings.stored:
+        shown = _name(name) if name in (nets or ()) else "..." if value is None else written(value)
+        inputs.append(f"{_name(name)}={shown}")
+    inputs += _placed(graph.placements[graph.ops.placement[op]])
+    call = f"{_name(settings.type)}({', '.join(inputs)})"
+    return f"{', '.join(outputs)} = {call}" if outputs else call
+
+
+def _placed(placement: Placement) -> list[str]:
+    return [f"{name}={written(v)}" for name, v in placement._asdict().items() if v is not None]
+
+
+def _source_line(graph: Graph, blob: int, is_listed: bool) -> str:
+    name, tensor = graph.blob_name(blob), graph.blobs.tensor[blob]
+    is_weight = tensor is not None and graph.blobs.role[blob] != Role.INPUT
+    parts = _tensor(tensor) if is_weight else _type(graph.declared.get(name, UNKNOWN))
+    if is_weight and graph.blobs.placement[blob] != NONE:
+        stated = graph.placements[graph.blobs.placement[blob]]
+        parts += _placed(Placement._make(value or None for value in stated))
+    parts += [] if is_listed else ["listed=False"]
+    return f"{_name(name)} = {'weight' if is_weight else 'input'}({', '.join(parts)})"
+
+
+def _type(type: TensorType) -> list[str]:
+    parts = [] if type.shape is None else [written(type.shape)]
+    return parts if type.dtype in (None, "float32") else [*parts, f"dtype={written(type.dtype)}"]
+
+
+def _tensor(tensor: Tensor) -> list[str]:
+    parts = _type(tensor.type)
+    if tensor.load is None:
+        return [*parts, f"fill={written(tensor.fill)}"]
+    if not 0 < (tensor.type.elements or 0) <= _MOST_VALUES_SHOWN:
+        return parts
+    values = tensor.load()
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
+        return parts
+    # The last digits of other floats depend on the machine, and tell a reader nothing.
+    if values.dtype.kind == "f" and not all(
+        float(f"{v:.3g}") == float(str(v)) for v in values.flat
+    ):
+        return parts
+    return [*parts, f"values={written(values.ravel().tolist())}"]
