@@ -38,9 +38,9 @@ def stored(name, value):
     return op(fill, "", name, shape=value.shape, values=value.ravel().tolist())
 
 
-def program(*ops, init=(), fed=None):
+def program(*ops, init=()):
     files = open_model("".join(ops).encode(), "".join(init).encode() or None)
-    return to_program(files.graph(fed=fed))
+    return to_program(files.graph())
 
 
 def run_op(type, *inputs, outputs=1, backend="numpy", extra="", **args):

@@ -67,6 +67,7 @@ class Spelling:
     enforced: Sequence[tuple[int, int]] = ()
     fixed: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    forbids: Mapping[str, Sequence[int]] = field(default_factory=dict)
     min_inputs: int = 0
     min_outputs: int = 0
 

@@ -16,11 +16,14 @@ from netrule.ops.dims import MAX_ELEMENTS, NUMBERS, concrete
 from netrule.ops.inference import infer
 from netrule.ops.input_search import find_input_types
 
+_LONGEST_SEQUENCE = 4
 # The elements of these kinds' results are elements of their inputs.
 _MOVING_KINDS = frozenset(
     {"Alias", "Cast", "Concat", "Copy", "DeviceCopy", "ExpandDims", "Flatten", "FlattenToVec"}
     | {"Reshape", "Slice", "Split", "Squeeze", "StopGradient", "Tile", "Transpose"}
 )
+# The indices of these kinds point into an axis of their result.
+_SCATTERED_AXIS: dict[str | None, int] = {"OneHot": 1, "BatchSparseToDense": 1, "SparseToDense": 0}
 
 
 def sample_inputs(program: Program, seed: int = 0) -> dict[str, Array]:
@@ -88,8 +91,10 @@ class _Sampler:
             return np.broadcast_to([*self._image_size(), 1], shape).copy()
         if bounds := [self._index_bound(op) for op, slot in uses if slot == "indices"]:
             return random.integers(0, max(min(bounds), 1), shape)
-        if lengths := [(op, slot) for op, slot in uses if slot.endswith("lengths")]:
-            return self._lengths(lengths[0][0], shape)
+        if "ranges" in slots:
+            return random.integers(0, self._index_bound(slots["ranges"]) // 2, shape, endpoint=True)
+        if "lengths" in slots:
+            return self._lengths(slots["lengths"], shape)
         if dtype.kind == "f":
             return random.standard_normal(shape, np.float32)
         if dtype == np.uint8:
@@ -117,19 +122,22 @@ class _Sampler:
 
     def _index_bound(self, op: Op) -> int:
         """Return the size of the axis that an op's indices pick from, or 1 if that is unknown."""
-        is_one_hot = op.kind == "OneHot"
-        shape = self._types[op.outputs[0] if is_one_hot else op.inputs[0]].shape or ()
-        axis = 1 if is_one_hot else op.args.get("axis", 0)
+        scatters = op.kind in _SCATTERED_AXIS
+        shape = self._types[op.outputs[0] if scatters else op.inputs[0]].shape or ()
+        axis = _SCATTERED_AXIS.get(op.kind, op.args.get("axis", 0))
         size = shape[axis] if -len(shape) <= axis < len(shape) else None
         return size if isinstance(size, int) else 1
 
     def _lengths(self, op: Op, shape: tuple[int, ...]) -> Array:
         """Return lengths that add up to the rows that they divide, or else that fit a sequence."""
         count = math.prod(shape)
-        rows = _sizes(self._types[dict(_slots(op)).get("indices", op.inputs[0])]) or (1,)
-        if "Lengths" in op.type and count:
+        blobs = dict(_slots(op))
+        rows = _sizes(self._types[blobs.get("indices", op.inputs[0])]) or (1,)
+        if count and ("indices" in blobs or op.type.startswith("Lengths")):
             return self._random.multinomial(rows[0], [1 / count] * count).reshape(shape)
         longest = rows[-1] if op.type.startswith("ReduceBack") else rows[0]
+        if "timestep" in blobs:
+            longest = _LONGEST_SEQUENCE  # A cell takes any length, even one past the last step.
         return self._random.integers(min(longest, 1), longest, shape, endpoint=True)
 
 

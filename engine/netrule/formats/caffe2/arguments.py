@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from netrule.formats.caffe2 import fills, stored
@@ -56,11 +58,23 @@ def read_settings(
             args = _normalise(*known, by_name)
             if type in fills.GIVEN:
                 args["values"] = fills.given_tensor(file, type, by_name, f"a {type}", counts[0] > 0)
-            return Settings(type, arguments, args, *known)
+            signature, spelling = known
+            set_flags = (
+                name for name in spelling.forbids if name in by_name and by_name[name].value
+            )
+            return Settings(type, arguments, args, signature, _narrowed(spelling, *set_flags))
         except _Misfit as misfit:
             problem = str(misfit)
     own = {name: argument.value for name, argument in by_name.items()}
     return Settings(type, arguments, own, problem=problem)
+
+
+@cache
+def _narrowed(spelling: Spelling, *set_flags: str) -> Spelling:
+    """Return the spelling without the in-place pairs that these stored arguments forbid."""
+    forbidden = {tuple(spelling.forbids[name]) for name in set_flags}
+    allowed = [pair for pair in spelling.in_place if pair not in forbidden]
+    return replace(spelling, in_place=allowed) if forbidden else spelling
 
 
 def _check_counts(signature: Signature, spelling: Spelling, counts: tuple[int, int]) -> None:

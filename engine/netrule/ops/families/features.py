@@ -37,7 +37,7 @@ def _box_cox_type(op: Op, x: Known, *parameters: Known) -> TensorType:
 def _box_cox(op: Op, x: Array, power: Array, shift: Array) -> Array:
     power, shifted = power.reshape(x.shape[1:]), np.maximum(x + shift.reshape(x.shape[1:]), 1e-6)
     with np.errstate(all="ignore"):
-        return np.where(power == 0, np.log(shifted), (shifted**power - 1) / power)
+        return np.asarray(np.where(power == 0, np.log(shifted), (shifted**power - 1) / power))
 
 
 @shape_rule("Bucketize")

@@ -1,0 +1,37 @@
+import json
+
+from netrule.formats.caffe2.model_files import open_model
+from netrule.graph.signatures import builtin_signatures, count_range
+from support.op_nets import op
+from support.shared import SHARED, needs_shared
+
+
+@needs_shared
+def test_arity_and_in_place_pairs_are_ones_that_caffe2_allows():
+    file = json.loads((SHARED / "goldens" / "op_schemas.json").read_text())
+    (schemas,) = (value for key, value in file.items() if key != "about")
+    faults = []
+    for (_, type), (signature, spelling) in builtin_signatures().by_type.items():
+        if not (schema := schemas.get(type, {})).get("has_schema"):
+            continue
+        for side in ("inputs", "outputs"):
+            fewest, most = count_range(getattr(signature, side))
+            fewest = max(fewest, getattr(spelling, f"min_{side}"))
+            limit = schema[f"max_{side}"]
+            if fewest < schema[f"min_{side}"] or (limit is not None and most > limit):
+                faults.append((type, side))
+        if not set(spelling.in_place) <= set(map(tuple, schema["inplace_allowed"])):
+            faults.append((type, "in_place"))
+        if set(spelling.enforced) != set(map(tuple, schema["inplace_enforced"])):
+            faults.append((type, "enforced"))
+    assert faults == []
+
+
+def test_arguments_can_forbid_running_in_place():
+    def pairs(text):
+        (settings,) = open_model(text.encode()).graph().settings
+        return list(settings.spelling.in_place)
+
+    assert pairs(op("Add", "a b", "y")) == [(0, 0), (1, 0)]
+    assert pairs(op("Add", "a b", "y", broadcast=1)) == [(0, 0)]
+    assert pairs(op("AffineChannel", "x s b", "y", is_learnable=1)) == []
