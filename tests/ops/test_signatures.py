@@ -15,7 +15,8 @@ def test_arity_and_in_place_pairs_are_ones_that_caffe2_allows():
         if not (schema := schemas.get(type, {})).get("has_schema"):
             continue
         for side in ("inputs", "outputs"):
-            fewest, most = count_range(getattr(signature, side))
+            slots = getattr(signature, side) if side == "outputs" or spelling.takes_inputs else ()
+            fewest, most = count_range(slots)
             fewest = max(fewest, getattr(spelling, f"min_{side}"))
             limit = schema[f"max_{side}"]
             if fewest < schema[f"min_{side}"] or (limit is not None and most > limit):

@@ -68,6 +68,7 @@ class Spelling:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
     forbids: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    takes_inputs: bool = True
     min_inputs: int = 0
     min_outputs: int = 0
 

@@ -8,6 +8,7 @@ from functools import reduce
 from netrule.graph.program import Op, Program
 from netrule.graph.tensors import UNKNOWN, TensorType
 from netrule.ops.dims import agree, either, total
+from netrule.ops.families.control import bindings
 
 _Run = Callable[[Program, bool], object]
 
@@ -46,11 +47,8 @@ def _branches(op: Op, types: list[TensorType], run: _Run) -> None:
 
 
 def _bound(op: Op, net: Program, types: list[TensorType], run: _Run, strict: bool) -> None:
-    """A Do's `outer_blobs_idx` counts its inputs and then its outputs."""
-    names = dict(enumerate(net.names[blob] for blob in op.inputs + op.outputs))
-    outer = dict(
-        zip(op.args["inner_blobs"], map(names.get, op.args["outer_blobs_idx"]), strict=False)
-    )
+    """A Do binds some inner names to outer ones."""
+    outer = bindings(op)
     values = {net.names[blob]: types[blob] for blob in op.inputs}
     _enter(net, types, {inner: values[name] for inner, name in outer.items() if name in values})
     run(net, strict)

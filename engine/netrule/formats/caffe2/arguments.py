@@ -79,7 +79,7 @@ def _narrowed(spelling: Spelling, *set_flags: str) -> Spelling:
 
 def _check_counts(signature: Signature, spelling: Spelling, counts: tuple[int, int]) -> None:
     sides = (
-        ("input", signature.inputs, spelling.min_inputs),
+        ("input", signature.inputs if spelling.takes_inputs else (), spelling.min_inputs),
         ("output", signature.outputs, spelling.min_outputs),
     )
     for (noun, slots, demanded), count in zip(sides, counts, strict=True):
