@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from netrule.graph.columns import NONE
+from netrule.graph.columns import NONE, objects
 from netrule.graph.tensors import Array, TensorType
 from netrule.language import syntax as s
 from netrule.language import tensor_functions as functions
@@ -68,7 +68,7 @@ def _batches(matches: Matches) -> Iterator[_Batch]:
                 lambda blob: f'it computes with "{graph.blob_name(blob)}", which is no constant',
             )
             blobs[column] = matches.ids(column)
-            tensors = np.append(graph.blobs.tensor, None)[blobs[column]]  # type: ignore[arg-type]
+            tensors = np.append(graph.blobs.tensor, objects([None]))[blobs[column]]
             keys[column] = [tensor and tensor.type for tensor in tensors]
         else:
             keys[column] = [tuple(v) if isinstance(v, list) else v for v in matches.values(column)]

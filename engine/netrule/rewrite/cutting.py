@@ -14,7 +14,7 @@ from netrule.rewrite.building import input_form
 
 
 def with_interface(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
-    """Return the graph with the last version of each of `inputs` fed, and `outputs` as its results."""
+    """Return the graph with the last version of each of `inputs` fed, and these `outputs`."""
     sources, final = named_blobs(graph)
     ports, blobs = graph.ports, graph.blobs
     if outputs:

@@ -40,7 +40,7 @@ class _ExecutorDialect:
 
 
 def lower(graph: Graph, keep: Collection[int], fed: Collection[int]) -> Program:
-    """Return the lowered program. The blobs `keep` survive, and the blobs `fed` are no constants."""
+    """Return the lowered program. The blobs `keep` survive, and those `fed` are no constants."""
     kept = Ports.of(len(keep), blob=ids(keep), form=Form.IMPLIED, is_output=True)
     # A run may feed other shapes than the declared ones, so rules must not rely on those.
     scratch = replace(

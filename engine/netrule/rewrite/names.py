@@ -36,11 +36,13 @@ def settle(graph: Graph, groups: Array | None = None) -> Graph:
     """Give a fresh name to each blob whose own would change the dataflow.
 
     Blobs with one value of `groups` are renamed together; by default, runs of in-place writes are.
+    Those that lead up to a pinned blob keep their name before others do.
     """
     while True:
         graph = without_broken_links(graph)
         groups = _chains(graph) if groups is None else groups
-        losers = np.flatnonzero(find_losers(graph, groups))
+        leads_to_pinned = mask(len(groups), groups[graph.flow.is_pinned])[groups]
+        losers = np.flatnonzero(find_losers(graph, groups, ~leads_to_pinned))
         if not len(losers):
             return graph
         _, first, unit = np.unique(groups[losers], return_index=True, return_inverse=True)
@@ -60,7 +62,7 @@ def without_broken_links(graph: Graph) -> Graph:
     return replace(graph, blobs=blobs.update(linked[~holds], overwrites=NONE))
 
 
-def find_losers(graph: Graph, groups: Array, newcomers: Array | None = None) -> Array:
+def find_losers(graph: Graph, groups: Array, newcomers: Array) -> Array:
     """Return which blobs must give up their name. Pinned ones never do, and newcomers do first."""
     blobs, flow = graph.blobs, graph.flow
     # Unless it is meant to be in place, a result also claims its name while its op reads.
@@ -82,7 +84,7 @@ def find_losers(graph: Graph, groups: Array, newcomers: Array | None = None) -> 
     unit_end = np.full(len(first), NONE)
     np.maximum.at(unit_end, unit, end[rows])
     heads = rows[first]
-    rank = np.where(pinned[first], 0, 1 if newcomers is None else 1 + newcomers[heads])
+    rank = np.where(pinned[first], 0, 1 + newcomers[heads])
     order = np.lexsort((start[heads], rank))
     claims: dict[int, tuple[list[int], list[int]]] = {}
     lost = []
@@ -101,7 +103,7 @@ def find_losers(graph: Graph, groups: Array, newcomers: Array | None = None) -> 
 
 def _chains(graph: Graph) -> Array:
     overwrites, pinned = graph.blobs.overwrites, graph.flow.is_pinned
-    linked = (overwrites != NONE) & ~pinned & ~pinned[overwrites]
+    linked = (overwrites != NONE) & ~pinned[overwrites]
     return roots(np.where(linked, overwrites, np.arange(len(overwrites))))
 
 

@@ -148,7 +148,7 @@ def rename_to(matches: Matches, action: syntax.RenameTo) -> tuple[Graph, Array]:
 
 
 def _with_new_links(graph: Graph, renamed: Array) -> Graph:
-    """Make an op in place where a rename has given its input and output one name, if it may be."""
+    """Make an op in place, if it may be, where a rename gave its input and output one name."""
     blobs, flow = graph.blobs, graph.flow
     late, origin = Pairs(flow.reads.blob, flow.reads.op).join(flow.writes.op, flow.writes.blob)
     early, result = flow.reads.blob[origin], late.id
@@ -160,7 +160,7 @@ def _with_new_links(graph: Graph, renamed: Array) -> Graph:
 
 
 def _may_overwrite(graph: Graph, early: Array, late: Array) -> Array:
-    """Return whether the op that writes `late` reads `early` once, in a slot paired with its own."""
+    """Return whether the op that writes `late` reads `early` once, in the paired slot."""
     flow = graph.flow
     ops = flow.producer[late]
     keys = flow.reads.op << 32 | flow.reads.blob

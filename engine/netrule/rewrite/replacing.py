@@ -123,7 +123,8 @@ def _weights(
     matches: Matches, values: dict[syntax.Node, list[Any]], evaluated: list[str]
 ) -> dict[int, Any]:
     """Return the value of each blob that becomes a weight."""
-    graph, weights = matches.graph, {}
+    graph = matches.graph
+    weights: dict[int, Any] = {}
     for column in [*matches.rule.constants, *evaluated]:
         pairs = matches.pairs(column)
         for match, id in zip(

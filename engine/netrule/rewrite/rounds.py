@@ -30,7 +30,6 @@ MAX_IDLE_PASSES = 300
 MAX_GROWTH = 64
 """A phase may make a net this many times its size, plus `_GROWTH_ALLOWANCE` ops."""
 _GROWTH_ALLOWANCE = 1000
-_FINDINGS_QUOTED = 20
 
 
 class Round(NamedTuple):
@@ -64,11 +63,11 @@ class Rewriter:
                 rules = [name for name in names if name not in self._skip]
                 if verb == "repeat":
                     yield from self._repeat(session, rules)
+                elif verb == "refuse":
+                    _refuse([finding for name in rules for finding in run_check(session, name)])
                 for name in rules:
                     if verb == "once" and (done := self._apply(session, name)):
                         yield done
-                    elif verb == "refuse":
-                        _refuse(run_check(session, name))
                     elif verb == "report":
                         self.reports += self._report(session, name)
                 if self.graph is not self.start and self.graph.dialect.has_names:
@@ -216,4 +215,4 @@ def _loop(session: Session, names: Sequence[str], what: str) -> NetruleError:
 
 def _refuse(findings: Sequence[Diagnostic]) -> None:
     if findings:
-        raise NetruleError(*(replace(f, severity="error") for f in findings[:_FINDINGS_QUOTED]))
+        raise NetruleError(*(replace(finding, severity="error") for finding in findings))
