@@ -82,15 +82,20 @@ class Flow:
 
     @cached_property
     def unread_results(self) -> Array:
-        """The final values that nothing reads, in order: the outputs of a net that declares none."""
+        """The final values that nothing reads: the outputs of a net that declares none."""
         graph = self._graph
         writes = self.writes.take(graph.ops.net[self.writes.op] == MAIN_NET)
         writes = writes.take(np.argsort(graph.ops.position[writes.op], kind="stable"))
         is_final = is_first(graph.blobs.name[writes.blob][::-1])[::-1]
         is_written = (graph.blobs.role[writes.blob] == Role.ACTIVATION) & (writes.slot != NONE)
         writes = writes.take(is_final & is_written & (self.read_count[writes.blob] == 0))
-        pairs = zip(graph.ops.settings[writes.op].tolist(), writes.slot.tolist(), strict=True)
-        result: Array = writes.blob[[not _is_scratch(graph.settings[s], slot) for s, slot in pairs]]
+        counts = np.bincount(self.writes.op[self.writes.slot != NONE], minlength=len(graph.ops))
+        columns = graph.ops.settings[writes.op], writes.slot, counts[writes.op]
+        is_tensor = [
+            not _is_scratch(graph.settings[settings], slot, count)
+            for settings, slot, count in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+        result: Array = writes.blob[is_tensor]
         return result
 
     @cached_property
@@ -175,6 +180,10 @@ def _enforces(settings: Settings) -> bool:
     return settings.spelling is not None and bool(settings.spelling.enforced)
 
 
-def _is_scratch(settings: Settings, slot: int) -> bool:
+def _is_scratch(settings: Settings, slot: int, count: int) -> bool:
+    """Whether an output is left unwritten, or is the last of an op with a namespace of its own."""
     signature = settings.signature
-    return signature is not None and slot_name(signature.outputs, slot) in signature.scratch
+    if signature is None:
+        return False
+    holds_namespace = signature.scope != "shared" and slot == count - 1
+    return holds_namespace or slot_name(signature.outputs, slot) in signature.scratch

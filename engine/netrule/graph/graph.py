@@ -107,7 +107,7 @@ class Net(NamedTuple):
     placement: int
     owner: int = NONE
     argument: str = ""
-    index: int = 0
+    number: int = 0
     """Which of the argument's nets this is."""
 
 
@@ -136,7 +136,7 @@ class Graph:
 
         return Flow(self)
 
-    def blob_name(self, blob: int) -> str:
+    def blob_name(self, blob: int | np.integer[Any]) -> str:
         name: str = self.names[self.blobs.name[blob]]
         return name
 

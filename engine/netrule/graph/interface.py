@@ -23,7 +23,7 @@ def interface(graph: Graph) -> tuple[list[str], list[str]]:
 
 
 def computed_inputs(graph: Graph, inputs: Collection[str], outputs: Sequence[str]) -> list[str]:
-    """Return the names in `inputs` that ops write, after checking that the net has all the names."""
+    """Return the names in `inputs` that ops write, after checking that the net has every name."""
     sources, final = named_blobs(graph)
     known = {**sources, **final}
     if problems := [

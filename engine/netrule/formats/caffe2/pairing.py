@@ -75,7 +75,7 @@ class Folder:
         return [result for result in read if isinstance(result, NetruleError)]
 
     def init_for(self, net: NetFile) -> NetFile | None:
-        """Return the init net whose name goes with `net`'s, if it fills something that `net` uses."""
+        """Return the init net whose name goes with `net`'s, if it fills a blob that `net` uses."""
         path = Path(net.name)
         header = net.header
         wanted = net.free_names.union(
@@ -88,12 +88,16 @@ class Folder:
             scored = defaultdict(list)
             for candidate in candidates:
                 init = self.read(candidate) if candidate.name != path.name else None
-                if isinstance(init, NetFile) and (filled := init.written_names & wanted):
-                    if not init.free_names:
-                        scored[len(filled), candidate.suffix == path.suffix].append(init)
-                elif isinstance(init, NetruleError) and candidates is same_name:
-                    if candidate.suffix == path.suffix or _has_net_suffix(candidate):
-                        raise init
+                is_init = isinstance(init, NetFile) and not init.free_names
+                if (
+                    isinstance(init, NetFile)
+                    and is_init
+                    and (filled := init.written_names & wanted)
+                ):
+                    scored[len(filled), candidate.suffix == path.suffix].append(init)
+                is_like_a_net = candidate.suffix == path.suffix or _has_net_suffix(candidate)
+                if isinstance(init, NetruleError) and candidates is same_name and is_like_a_net:
+                    raise init
             if scored:
                 return _the_one(net, scored[max(scored)])
         return None

@@ -187,16 +187,17 @@ class _NetReader:
             signature = self.pools.settings[settings].signature
             scope = signature.scope if signature else "child"
             sees = exists if scope != "private" else lambda _: False
-            needed, written = set[int](), set[int]()
+            needed, written, made_first = set[int](), set[int](), set[int]()
             for argument, index, file in nested[settings]:
                 net = Net("", "", NONE, self.first_op + position, argument, index)
                 free, made = _NetReader(self.pools, file, net, {}, sees, self.depth + 1).read()
                 needed, written = needed | free, written | made
+                made_first |= made - free
             start, end = np.searchsorted(writes.op, [position, position + 1])
             listed = set(writes.blob[start:end].tolist())
             if scope == "shared":
                 # What one of the nets makes for another, as a loop's condition does, is local.
-                needed = {name for name in needed if exists(name) or name not in written}
+                needed = {name for name in needed if exists(name) or name not in made_first}
             else:
                 needed, written = set(filter(sees, needed)), set(filter(sees, written))
             # A nested write may not happen, and then the old value shows through.
@@ -227,7 +228,9 @@ class _NetReader:
     ) -> Array:
         """Make the net's blobs and bind its edges and ports. Return the names read from outside."""
         pools, is_main = self.pools, self.net == MAIN_NET
-        free = reads.blob[Versions(writes.blob, writes.op).read(reads.blob, reads.op) == NONE]
+        free: Array = reads.blob[
+            Versions(writes.blob, writes.op).read(reads.blob, reads.op) == NONE
+        ]
         never_written = outputs.blob[~np.isin(outputs.blob, writes.blob)]
         sources = np.concatenate([inputs.blob, free, filled, never_written])
         sources = sources[is_first(sources)]

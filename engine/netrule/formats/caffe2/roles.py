@@ -46,6 +46,10 @@ def assign_roles(graph: Graph, fed: Mapping[str, str]) -> Graph:
         is_hidden = np.array([name in hidden for name in graph.names])[blobs.name]
         settle(is_source & is_hidden, Role.UNUSED, "optional: an op reads it by name if it is fed")
         only_as_weight |= is_hidden
+    if (is_source & only_as_weight).any() and not is_filled.any():
+        leads = mask(len(blobs), flow.reads.blob[(flow.reads.slot <= 0) | (uses == _FED)])
+        beside = (role == Role.INPUT) & ~leads & ~flow.is_output & is_source
+        settle(beside, Role.WEIGHT, "read only beside other data, in a net that lacks its weights")
     settle(is_source & is_filled, Role.WEIGHT, "filled by the init net")
 
     doubtful = is_source & is_filled & is_used & ~only_as_weight

@@ -19,7 +19,7 @@ from netrule.graph.settings import Placement
 
 
 def write_init(file: NetFile, tensors: Mapping[str, Stored]) -> Iterator[bytes]:
-    """Yield, piece by piece, an init net that leaves `tensors`. Those with a record are `file`'s."""
+    """Yield the pieces of an init net that leaves `tensors`. Those with a record are `file`'s."""
     original = read_tensors(file)
     kept = {name: stored for name, stored in tensors.items() if stored.tensor.record >= 0}
     new = {name: stored for name, stored in tensors.items() if name not in kept}

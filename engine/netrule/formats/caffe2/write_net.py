@@ -138,12 +138,12 @@ class _Writer:
     def _set_nested(self, op: Any, row: int, index: int) -> None:
         net, settings = self.graph.nets[index], self.graph.settings[self.graph.ops.settings[row]]
         files = {(name, at): file for name, at, file in nested_nets(settings, self.graph.path)}
-        file = files[net.argument, net.index]
+        file = files[net.argument, net.number]
         encoded = b"".join(assemble(self._header(index, file), self._records(index, file)))
         argument = next(a for a in op.arg if a.name == to_bytes(net.argument))
         if argument.HasField("s"):
             argument.s = text.render(encoded, self.graph.path)
         else:
-            (argument.n if argument.HasField("n") else argument.nets[net.index]).ParseFromString(
+            (argument.n if argument.HasField("n") else argument.nets[net.number]).ParseFromString(
                 encoded
             )

@@ -1,0 +1,111 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+
+import netrule
+from build_example import EXAMPLE
+from support.command_line import netrule_command
+
+INPUTS = EXAMPLE / "inputs.npz"
+COUNTS = "SELECT type, count(*) AS n FROM ops WHERE type LIKE 'S%' GROUP BY ALL ORDER BY ALL"
+
+
+def test_optimize_then_run(tmp_path):
+    result = netrule_command("optimize", EXAMPLE, "-o", tmp_path / "out")
+    assert result.status == 0
+    assert "fold_batch_norm" in result.out
+    assert "agrees in two runs" in result.err
+    for name, model in (("before", EXAMPLE), ("after", tmp_path / "out")):
+        ran = netrule_command("run", model, "--inputs", INPUTS, "-o", tmp_path / name, "--profile")
+        assert ran.status == 0
+        assert "AveragePool" in ran.out
+    before, after = (np.load(tmp_path / name)["prob"] for name in ("before", "after"))
+    np.testing.assert_allclose(after, before, rtol=1e-4)
+    assert before.sum() == pytest.approx(1)
+
+
+def test_a_skipped_rule_does_not_fire(tmp_path):
+    result = netrule_command("optimize", EXAMPLE, "-o", tmp_path, "--skip", "remove_copy")
+    assert result.status == 0
+    assert "Dropout" in [op.type for op in netrule.load(tmp_path).to_proto().op]
+
+
+def test_a_model_that_cannot_run_needs_no_verify(tmp_path):
+    (tmp_path / "net.txt").write_text('op { type: "Mine" input: "x" output: "y" }')
+    command = "optimize", tmp_path / "net.txt", "-o", tmp_path / "out"
+    refused = netrule_command(*command)
+    assert (refused.status, (tmp_path / "out").exists()) == (2, False)
+    assert "no kernel for Mine" in refused.err
+    assert netrule_command(*command, "--no-verify").status == 0
+
+
+def test_sql_formats():
+    def query(format):
+        return netrule_command("sql", COUNTS, EXAMPLE, "--format", format)
+
+    expected = [
+        {"type": type, "n": n} for type, n in (("Softmax", 1), ("SpatialBN", 3), ("Sum", 1))
+    ]
+    assert json.loads(query("json").out) == expected
+    assert pyarrow.parquet.read_table(io.BytesIO(query("parquet").data)).to_pylist() == expected
+    assert query("csv").out == "type,n\nSoftmax,1\nSpatialBN,3\nSum,1\n"
+    assert query("table").out.splitlines()[3] == "SpatialBN  3"
+
+
+def test_names_stay_text(tmp_path):
+    (tmp_path / "net.txt").write_text(r'op { type: "=A1" name: "\033[31m[b]x" output: "y" }')
+    query = "sql", "SELECT type, name FROM ops", tmp_path / "net.txt"
+    assert netrule_command(*query, "--format", "csv").out.splitlines()[1].startswith("'=A1,")
+    assert r"\x1b[31m[b]x" in netrule_command(*query).out
+
+
+def test_info():
+    lines = [" ".join(line.split()) for line in netrule_command("info", EXAMPLE).out.splitlines()]
+    assert "output prob float32[N, 10] listed in external_output" in lines
+    assert f"parameters: {8 * 9 * (3 + 8 + 8) + 3 * 4 * 8 + 90:,}" in lines
+    assert f"peak activation bytes: {3 * 8 * 16 * 16 * 4:,}" in lines
+
+
+def test_any_name_can_be_an_output(tmp_path):
+    (tmp_path / "net.txt").write_text('op { type: "Relu" input: "data" output: "file" }')
+    netrule_command("run", tmp_path / "net.txt", "--inputs", INPUTS, "-o", tmp_path / "out.npz")
+    assert np.load(tmp_path / "out.npz")["file"].min() == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["info", "no/such/model"], "No such file"),
+        (["info", EXAMPLE, "--input", "data=1x3"], "--input takes a name and a shape"),
+        (["info", EXAMPLE, "--input", "data=1:real"], "no element type"),
+        (["info", EXAMPLE, "--output", "porb"], 'did you mean "prob"?'),
+        (["sql", "SELECT tipe FROM ops", EXAMPLE], "tipe"),
+        (["sql", "SELECT type::INT FROM ops", EXAMPLE], "Conversion Error"),
+        (["optimize", EXAMPLE, "-o", EXAMPLE], "never writes onto one"),
+        (["optimize", EXAMPLE, "-o", "x", "--rules", "defualt"], 'did you mean "default"?'),
+        (["optimize", EXAMPLE, "-o", "x", "--set", "tipes=Relu"], 'did you mean "types"?'),
+        (["optimize", EXAMPLE, "-o", "x", "--skip", "fold_bn"], "no rule"),
+        (["run", EXAMPLE, "-o", "x"], 'input "data"'),
+        (["run", EXAMPLE, "-o", "x", "--inputs", EXAMPLE / "init_net.pb"], "not an .npz file"),
+        (["run", EXAMPLE, "-o", INPUTS, "--inputs", INPUTS], "never writes onto one"),
+    ],
+)
+def test_mistakes_get_status_2_and_a_reason(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = netrule_command(*arguments)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "netrule", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "optimize" in result.stdout
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert imported.isdisjoint({"numpy", "duckdb", "sqlalchemy", "lark"})
