@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from netrule.authoring import find
     from netrule.builder import NetBuilder
     from netrule.errors import Diagnostic, NetruleError
     from netrule.graph.tensors import TensorType
@@ -17,6 +18,7 @@ __all__ = [
     "NetruleError",
     "Runner",
     "TensorType",
+    "find",
     "load",
     "load_all",
     "register_kernel",
@@ -25,6 +27,7 @@ __all__ = [
 
 # Imported on first use, so that `netrule --help` pays for none of them.
 _HOMES = {
+    "authoring": ("find",),
     "builder": ("NetBuilder",),
     "errors": ("Diagnostic", "NetruleError"),
     "graph.tensors": ("TensorType",),

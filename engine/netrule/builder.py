@@ -41,7 +41,7 @@ class NetBuilder:
         return name
 
     def weight(self, name: str, value: ArrayLike) -> str:
-        """Declare a blob that the init net fills, and return its name. Floats are kept as float32."""
+        """Declare a blob that the init net fills, and return its name. Floats become float32."""
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         try:

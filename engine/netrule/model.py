@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import duckdb
     from numpy.typing import ArrayLike
 
+    from netrule.authoring import Found
     from netrule.runtime import Runner
 
 PathLike = str | os.PathLike[str]
@@ -67,6 +68,18 @@ class Model:
     ) -> duckdb.DuckDBPyRelation:
         """Return the result of a query over this model's tables, in a database of its own."""
         return sql(query, self, rules=rules, parameters=parameters)
+
+    def find(
+        self,
+        pattern: str,
+        *,
+        rules: Iterable[PathLike] = (),
+        parameters: Mapping[str, object] | None = None,
+    ) -> list[Found]:
+        """Return the matches of a pattern in the rule language."""
+        from netrule.authoring import find
+
+        return find(pattern, self, rules=_listed(rules), parameters=parameters)
 
     def optimize(
         self,
@@ -156,7 +169,8 @@ def load(
 
 def load_all(*paths: PathLike) -> tuple[list[Model], list[Diagnostic]]:
     """Return every model in files and folder trees, and why other files there did not load."""
-    models, skipped = [], []
+    models: list[Model] = []
+    skipped: list[Diagnostic] = []
     for path in paths:
         found, problems = find_models(Path(path))
         reasons = [reason for problem in problems for reason in problem.diagnostics]

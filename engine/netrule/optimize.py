@@ -149,6 +149,7 @@ def _verify(original: Graph, job: Job, stretch: _Stretch, inputs: Mapping[str, A
         rounds[:-1], True, key=lambda r: bool(first_difference(before, r[1], feeds))
     )
     rule, graph = rounds[guilty]
-    message = f"{rule.name} changes the results of {before.path}: {first_difference(before, graph, feeds)}"
+    difference = first_difference(before, graph, feeds)
+    message = f"{rule.name} changes the results of {before.path}: {difference}"
     help = f"nothing was written; fix the rule, or use --skip {rule.name}"
     raise error("wrong_result", message, rule.declaration.place, help)

@@ -30,7 +30,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
 
 def write_arrays(path: Path, values: Mapping[str, Any], sources: Collection[Path]) -> None:
     """Write each value under its name. A quantized one adds `NAME.scale` and `NAME.zero_point`."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, value in values.items():
         if isinstance(value, Quantized):
             parts = {"": value.data, ".scale": value.scale, ".zero_point": value.zero_point}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -13,7 +14,10 @@ from netrule.graph.graph import Graph
 from netrule.graph.tables import tables
 from netrule.graph.tensors import TensorType
 
-_OFFLINE = {"autoinstall_known_extensions": False}
+MAX_QUERY_SECONDS = 120
+"""How long one query of a rule may run."""
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 
 # The lock is instance-wide and final, so rules never share an instance with users' own queries.
 _LOCKED = _OFFLINE | {
@@ -21,15 +25,21 @@ _LOCKED = _OFFLINE | {
     "enable_external_access": False,
     "python_enable_replacements": False,
     "temp_directory": "",
-    "lock_configuration": True,
+    "max_execution_time": MAX_QUERY_SECONDS * 1000,
 }
+_OPS_WORTH_THREADS = 50_000
 
 
 class Database:
     """Fills each table when it is first asked for, and again once the graphs have changed."""
 
     def __init__(self, graphs: Sequence[Graph], locked: bool) -> None:
-        self.connection = duckdb.connect(config=dict(_LOCKED if locked else _OFFLINE))
+        config: dict[str, Any] = dict(_LOCKED if locked else _OFFLINE)
+        if locked:
+            if sum(len(graph.ops) for graph in graphs) < _OPS_WORTH_THREADS:
+                config |= {"threads": 1, "async_threads": 0}
+            config["lock_configuration"] = True
+        self.connection = duckdb.connect(config=config)
         self.graphs = graphs
         self._types: list[Sequence[TensorType]] | None = None
         self._filled: set[str] = set()

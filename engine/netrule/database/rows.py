@@ -292,7 +292,7 @@ def _typed(types: Sequence[TensorType]) -> Columns:
 
 
 def _values(entries: Iterable[tuple[str, Any, str]]) -> Columns:
-    """Spread each (name, value, declared type) over the columns that `args` and `settings` share."""
+    """Spread each (name, value, declared type) over the columns of `args` and `settings`."""
     columns: Columns = {name: [] for name in ("name", *_VALUE_COLUMNS.values())}
     for name, value, declared in entries:
         for column in columns.values():

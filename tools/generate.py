@@ -1,0 +1,109 @@
+"""Rebuild the files made from `schema/` and `rules/`. A test fails when one is stale."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from grpc_tools import protoc
+
+from netrule.graph.signatures import Signature, builtin_signatures
+from netrule.graph.tables import tables
+from netrule.language.library import builtin_library
+from netrule.language.outline import Chunk
+from netrule.ops.registry import find_kernel
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def generated() -> dict[Path, bytes]:
+    pages = {"tables": _tables_page(), "ops": _ops_page(), "rules": _rules_page()}
+    files = {ROOT / "docs" / f"{name}.md": text.encode() for name, text in pages.items()}
+    return files | {ROOT / "schema" / "caffe2.desc": _descriptor()}
+
+
+def _descriptor() -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        target = Path(folder, "caffe2.desc")
+        protoc.main(["protoc", f"-I{ROOT / 'schema'}", f"-o{target}", "caffe2.proto"])
+        return target.read_bytes()
+
+
+def _page(title: str, source: str, *blocks: str) -> str:
+    note = f"<!-- Generated from {source} by tools/generate.py. -->"
+    return "\n\n".join([f"# {title}", note, *blocks]) + "\n"
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headers, ["---"] * len(headers), *rows]
+    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def _code(items: Iterable[object]) -> str:
+    return ", ".join(f"`{item}`" for item in items)
+
+
+def _tables_page() -> str:
+    blocks = [
+        "The types `model`, `net`, `op`, `blob` and `port` are BIGINT ids. They are unique across "
+        "the models of a query, so a join on one needs no join on `model`. The relations of the "
+        "[built-in rules](rules.md) can be queried too."
+    ]
+    for name, table in tables().items():
+        rows = ((f"`{column}`", type, doc) for column, (type, doc) in table.columns.items())
+        heading = f"## {name}" + " (view)" * bool(table.sql)
+        blocks += [heading, table.doc, _table(("Column", "Type", "Meaning"), rows)]
+    return _page("Tables", "schema/tables.toml", *blocks)
+
+
+def _ops_page() -> str:
+    signatures = sorted(builtin_signatures().values(), key=lambda signature: signature.kind)
+    return _page(
+        "Ops",
+        "schema/ops",
+        "Rules and kernels are written against these kinds. `b?` is optional, and `xs*` stands for "
+        "any number. A kind without Caffe2 types exists only inside the executor. Any other op "
+        "type loads as an opaque op. [schema/ops/README.md](../schema/ops/README.md) says how to "
+        "add one.",
+        _table(("Kind", "Caffe2 types", "Arguments", "Meaning"), map(_op_row, signatures)),
+    )
+
+
+def _op_row(signature: Signature) -> list[str]:
+    inputs, outputs = (", ".join(map(str, s)) for s in (signature.inputs, signature.outputs))
+    types = (type for spelling in signature.spellings["caffe2"] for type in spelling.types)
+    args = (
+        f"{name}: {type}" if default is None else f"{name}={default!r}"
+        for name, (type, default) in signature.args.items()
+    )
+    runs = find_kernel(signature.kind) or signature.interface
+    usage = f"`{signature.kind}({inputs})` → `{outputs or '()'}`"
+    return [usage, ", ".join(types), _code(args), signature.doc + ("" if runs else " No kernel.")]
+
+
+def _rules_page() -> str:
+    blocks = [
+        "`--rules` takes the name of any pack, rewrite or check here, and `--skip` that of a "
+        "rewrite or check. A rule file uses those of `NAME.rules` after `import NAME`. The "
+        "`.cases` file beside each shows where its rules fire, and where they do not."
+    ]
+    for file in sorted(builtin_library().files.values(), key=lambda file: file.path.name):
+        chunks = file.of("pack") + file.of("param", "rewrite", "check", "relation")
+        rows = ((chunk.keyword, f"`{_heading(chunk)}`", chunk.doc) for chunk in chunks)
+        link = f"## [{file.path.name}](../rules/{file.path.name})"
+        blocks += [link, _table(("", "Name", "Meaning"), rows)]
+    return _page("Built-in rules", "rules/*.rules", *blocks)
+
+
+def _heading(chunk: Chunk) -> str:
+    text = chunk.text.removeprefix(chunk.keyword).strip()
+    if chunk.keyword == "relation":
+        return text[: text.index(")") + 1]
+    return text.splitlines()[0].removesuffix(":")
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_bytes(content)
