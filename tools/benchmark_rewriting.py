@@ -70,7 +70,9 @@ def main() -> None:
         ("Dropout", "default", partial(chain, "Dropout", large, is_test=1)),
     ]
     print(
-        "| Chain | Ops | Pack | Rounds | Python, warm | Command |\n| --- | --: | --- | --: | --: | --: |"
+        "| Chain | Ops | Pack | Rounds | Python, warm | Command |",
+        "| --- | --: | --- | --: | --: | --: |",
+        sep="\n",
     )
     for name, pack, build in cases:
         with tempfile.TemporaryDirectory() as folder:
@@ -84,7 +86,8 @@ def main() -> None:
             command += ["--rules", pack, "--no-verify"]
             cold = best_of_three(partial(subprocess.run, command, check=True, capture_output=True))
         print(
-            f"| {name} | {report.ops_before:,} | `{pack}` | {report.rounds} | {warm:.2f} s | {cold:.2f} s |"
+            f"| {name} | {report.ops_before:,} | `{pack}` | {report.rounds} "
+            f"| {warm:.2f} s | {cold:.2f} s |"
         )
 
 

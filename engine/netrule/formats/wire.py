@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
-from netrule.formats.source import Span
+from netrule.formats.source import Source, Span
 
 VARINT, FIXED64, LENGTH_DELIMITED, FIXED32 = 0, 1, 2, 5
 _LONGEST_HEADER = 20
@@ -41,6 +42,13 @@ def walk(span: Span) -> Iterator[tuple[int, int, int, int, bytes | None]]:
         start = end
 
 
+def reencoded(source: Source, key: int, start: int, end: int, payload: bytes | None) -> bytes:
+    """Return a whole field that `walk` gave, reading the source only if the payload was long."""
+    if payload is None:
+        return source.read(start, end - start)
+    return field(key >> 3, payload) if key & 7 == LENGTH_DELIMITED else varint(key) + payload
+
+
 def _header(data: bytes, at: int) -> tuple[int, int, int]:
     key, at = _read_varint(data, at)
     wire_type = key & 7
@@ -74,6 +82,7 @@ def key(number: int, wire_type: int = LENGTH_DELIMITED) -> int:
     return number << 3 | wire_type
 
 
+@lru_cache(4096)
 def varint(value: int) -> bytes:
     encoded = bytearray()
     while value > 0x7F:

@@ -110,7 +110,7 @@ def read_binary(source: Source) -> NetFile:
         for key, start, body, end, payload in wire.walk(Span(source, 0, source.size)):
             if key != _OP_KEY:
                 _check_header_field(key, start)
-                others.append(source.read(start, end - start))
+                others.append(wire.reencoded(source, key, start, end, payload))
             elif payload is None:
                 span = long_records[len(records)] = Span(source, body, end - body)
                 records.append(_with_stubs(span))
@@ -150,14 +150,12 @@ def _check_ops(records: list[bytes]) -> None:
 
 def _with_stubs(record: Span) -> bytes:
     pieces = []
-    read = record.source.read
+    source = record.source
     for key, start, body, end, payload in wire.walk(record):
-        if payload is not None and key & 7 == wire.LENGTH_DELIMITED:
-            pieces.append(wire.field(key >> 3, payload))
-        elif key == _ARG_KEY and read(body, len(VALUES)) == VALUES:
+        if payload is None and key == _ARG_KEY and source.read(body, len(VALUES)) == VALUES:
             pieces.append(wire.field(ARG_FIELD, _STUB + _LOCATION.pack(body, end - body)))
         else:
-            pieces.append(read(start, end - start))
+            pieces.append(wire.reencoded(source, key, start, end, payload))
     return b"".join(pieces)
 
 

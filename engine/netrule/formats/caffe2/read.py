@@ -105,6 +105,7 @@ class _NetReader:
         declares = writes.take(self._stands_for("input")[writes.op])
         exports = reads.take(self._stands_for("output")[reads.op])
         writes = writes.take(~self._stands_for("input")[writes.op])
+        reads = reads.take(~self._stands_for("output")[reads.op])
         inputs = self._ports(header.external_input, declares, is_output=False)
         outputs = self._ports(header.external_output, exports, is_output=True)
         filled = pools.name_ids(self.tensors)
@@ -118,7 +119,7 @@ class _NetReader:
         reads = Edges.concat([reads, hidden_reads])
         writes = Edges.concat([writes, hidden_writes])
         writes = writes.take(np.argsort(writes.op, kind="stable"))
-        free = self._bind(reads, writes, declares, inputs, outputs, filled)
+        free = self._bind(reads, writes, declares, exports, inputs, outputs, filled)
         return set(free.tolist()), set(writes.blob.tolist())
 
     def _read_ops(self) -> Ops:
@@ -222,6 +223,7 @@ class _NetReader:
         reads: Edges,
         writes: Edges,
         declares: Edges,
+        exports: Edges,
         inputs: Ports,
         outputs: Ports,
         filled: Array,
@@ -266,6 +268,7 @@ class _NetReader:
             (reads, read, False),
             (writes, written, True),
             (declares, source_of(declares.blob), True),
+            (exports, versions.read(exports.blob), False),
         ):
             ops, flags = edges.op + self.first_op, np.full(len(edges), is_write)
             pools.edges.append(Edges(ops, bound + first, edges.slot, flags))
