@@ -7,9 +7,43 @@ from typing import Annotated
 
 import typer
 
-from netrule.cli.output import FOUND, say, show
+from netrule.cli.find import RuleFiles
+from netrule.cli.options import (
+    Init,
+    Inputs,
+    ModelPath,
+    Outputs,
+    Settings,
+    Strict,
+    load_model,
+    parse_settings,
+)
+from netrule.cli.output import FOUND, say, show, show_table
 
 app = typer.Typer(help="List, test and debug rules.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("list")
+def list_rules(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Rule files.  [default: the built-in ones]"),
+    ] = None,
+) -> None:
+    """List packs, rewrites, checks and relations."""
+    from netrule import authoring
+
+    rows = (
+        (
+            entry.keyword,
+            entry.form,
+            Path(entry.place.path).stem,
+            " ".join(entry.parameters),
+            entry.summary,
+        )
+        for entry in authoring.list_rules(*files or ())
+    )
+    show_table(("kind", "name", "file", "parameters", "summary"), rows)
 
 
 @app.command()
@@ -37,3 +71,55 @@ def test(
     say(f"{passed:,} passed, {failed:,} failed" + f", {updated:,} updated" * update)
     if failed:
         raise typer.Exit(FOUND)
+
+
+@app.command()
+def explain(
+    name: Annotated[str, typer.Argument(metavar="RULE_OR_PACK_OR_FILE")],
+    model: Annotated[Path | None, typer.Argument(metavar="[MODEL]")] = None,
+    sql: Annotated[bool, typer.Option(help="Show the SQL.")] = True,
+    rules: RuleFiles = None,
+    settings: Settings = None,
+    init: Init = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    strict: Strict = False,
+) -> None:
+    """Show the SQL of rules, and on a model their matches and a diff for each round."""
+    from netrule import authoring
+
+    loaded = load_model(model, init, inputs, outputs, strict) if model else None
+    result = authoring.explain(name, loaded, rules=rules or (), parameters=parse_settings(settings))
+    for query in result.queries if sql else ():
+        show(f"-- {query.keyword} {query.name}, {query.place}\n{query.text}\n")
+    titled = [(f"round {number}", step) for number, step in enumerate(result.steps, 1)]
+    for title, step in (*titled, *(("in the end", step) for step in result.refused)):
+        matches = (f"  {match}\n    {verdict}" for match, verdict in step.matches)
+        show("\n".join((f"{title}: {step.rule}", *matches, *step.diff, "")))
+    for finding in result.findings:
+        show(finding)
+    if result.failure:
+        raise result.failure
+    if loaded and not (result.steps or result.refused or result.findings):
+        say("nothing matches; `netrule rules why-not` says why")
+
+
+@app.command()
+def why_not(
+    name: Annotated[str, typer.Argument(metavar="RULE")],
+    model: ModelPath,
+    op: Annotated[int, typer.Option("--op", metavar="N", help="The op's position, from 0.")],
+    rules: RuleFiles = None,
+    settings: Settings = None,
+    init: Init = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    strict: Strict = False,
+) -> None:
+    """Say why a rewrite or a check does not fire at an op."""
+    from netrule import authoring
+
+    loaded = load_model(model, init, inputs, outputs, strict)
+    parameters = parse_settings(settings)
+    for note in authoring.why_not(name, loaded, op, rules=rules or (), parameters=parameters):
+        show(note)

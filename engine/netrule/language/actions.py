@@ -12,7 +12,7 @@ from netrule.language import syntax as s
 from netrule.language import tensor_functions
 from netrule.language.compiled import Build, CompiledRewrite, Query
 from netrule.language.functions import describe
-from netrule.language.kinds import resolve_kind
+from netrule.language.kinds import argument_hint, resolve_kind
 from netrule.language.query import QueryBuilder, column_types
 from netrule.language.scope import Value, named, render
 
@@ -167,7 +167,8 @@ class RewriteCompiler:
             self.defined |= {output.name for output in op.outputs}
 
     def _add_build(self, op: s.Op, given: Sequence[s.Node]) -> None:
-        like = op.like and self._variable(op.like, "op")
+        like = self._variable(op.like, "op") if op.like else None
+        help: str | None
         if not op.kinds:
             self._add_copy(op, [self._input(node) for node in given], like)
             return
@@ -192,7 +193,8 @@ class RewriteCompiler:
             elif keyword.name in SETTABLE["op"]:
                 placement[keyword.name] = keyword.value
             else:
-                help = suggest(keyword.name, [*signature.args, *SETTABLE["op"]])
+                known = [*signature.args, *SETTABLE["op"]]
+                help = argument_hint(keyword.name, [signature]) or suggest(keyword.name, known)
                 message = f'{kind.name} has no argument "{keyword.name}"'
                 raise error("unknown_name", message, keyword.place, help)
             self._computed(keyword.value)

@@ -42,6 +42,8 @@ class Needs:
     """Some op must have a kind from each of these."""
     rows: set[str] = field(default_factory=set)
     """The relations that must have a row."""
+    verified_ids: set[str] = field(default_factory=set)
+    """The kinds of id that its SQL could make up, and that are therefore looked up."""
 
 
 class Query(NamedTuple):

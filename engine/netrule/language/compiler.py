@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -34,8 +34,12 @@ from netrule.language.library import Library, builtin_library
 from netrule.language.parser import parse_declaration
 from netrule.language.query import QueryBuilder, column_types
 from netrule.language.scope import Value, model_of, named, render
+from netrule.resources import RULES
 
 SEVERITIES = ("error", "warning", "note")
+MAX_LAYERS = 40
+"""How deep relations, or packs, may build on each other."""
+MAX_PHASES = 1000
 MODEL_COLUMN = "the model"
 _VERB_TAKES = {
     "repeat": ("rewrite",),
@@ -54,6 +58,7 @@ class Compiler:
         """The parameters that compiled rules use, by their macro's name."""
         self._done: dict[str, Any] = {}
         self._unfinished: dict[str, Columns] = {}
+        self._layers: dict[str, int] = {}
         self._lock = threading.RLock()
 
     @property
@@ -90,7 +95,7 @@ class Compiler:
         return macro, type(default).__name__
 
     def compiled_relation(self, name: str) -> CompiledRelation:
-        return self._once(name, self._relation)
+        return self._once(name, self._layered_relation)
 
     def rewrite(self, name: str) -> CompiledRewrite:
         return self._once(name, lambda rule: RewriteCompiler(rule, QueryBuilder(self)).compile())
@@ -111,14 +116,19 @@ class Compiler:
         return result
 
     def matches(
-        self, clauses: Sequence[s.Node], place: Place, extra: Iterable[s.Node] = ()
+        self,
+        clauses: Sequence[s.Node],
+        place: Place,
+        extra: Iterable[s.Node] = (),
+        known: Mapping[str, tuple[Any, str]] | None = None,
     ) -> tuple[Query, dict[str, str]]:
         """Return a query for the clauses, and the type of each column.
 
         There is a column for each pattern's op, each variable, and each expression of `extra`.
-        MODEL_COLUMN comes first, unless the clauses read no table.
+        MODEL_COLUMN comes first, unless the clauses read no table. `known` gives variables
+        a value and a type from the start.
         """
-        builder = QueryBuilder(self)
+        builder = QueryBuilder(self, known)
         builder.add_clauses(clauses)
         values = {
             pattern.label.name if pattern.label else f"op {number}": builder.pattern_ops[pattern]
@@ -155,7 +165,8 @@ class Compiler:
             except NetruleError as problem:
                 problems += problem.diagnostics
         if not problems and values["subject"].type not in ENTITY_TABLES:
-            message = f"a finding is about an op, a blob, a port, a net or a model, not {describe(values['subject'].type)}"
+            message = "a finding is about an op, a blob, a port, a net or a model, not "
+            message += describe(values["subject"].type)
             problems.append(Diagnostic("wrong_type", message, check.subject.place))
         if problems:
             raise NetruleError(*problems)
@@ -164,6 +175,17 @@ class Compiler:
         return CompiledCheck(check, Query(sql, builder.needs, check.place), values["subject"].type)
 
     # Relations
+
+    def _layered_relation(self, relation: s.Relation) -> CompiledRelation:
+        message = f"relations may build on each other at most {MAX_LAYERS} deep"
+        if len(self._unfinished) >= MAX_LAYERS:
+            raise error("too_deep", message, relation.place)
+        compiled = self._relation(relation)
+        used = (name for clause in compiled.clauses for name in clause.needs.relations)
+        self._layers[relation.name] = 1 + max((self._layers.get(n, 0) for n in used), default=0)
+        if self._layers[relation.name] > MAX_LAYERS:
+            raise error("too_deep", message, relation.place)
+        return compiled
 
     def _relation(self, relation: s.Relation) -> CompiledRelation:
         types = {column.name: _declared_type(column) for column in relation.columns}
@@ -175,7 +197,8 @@ class Compiler:
             return CompiledRelation(relation.name, Columns(types, given), [query], is_sql=True)
         # Inside its own recursion, a relation is a plain table that holds its given columns.
         self._unfinished[relation.name] = Columns(types)
-        clauses, problems = [], []
+        clauses: list[Query] = []
+        problems: list[Diagnostic] = []
         try:
             for body in sorted(relation.bodies, key=self._is_recursive):
                 try:
@@ -197,11 +220,15 @@ class Compiler:
         self, relation: s.Relation, body: s.Body, types: dict[str, str], given: list[str]
     ) -> Query:
         builder = QueryBuilder(self)
+        builder.scope.owner = relation.name if given else ""
         for name in given:
             builder.scope.variables[name] = Value(sa.literal_column(given_name(name)), types[name])
         ids = [(value.sql, value.type) for value in builder.scope.variables.values()]
         builder.scope.given_model = model_of(ids)
         builder.add_clauses(body.clauses)
+        if _never_ends(relation, body):
+            help = 'add a bound, as in "where n < 100"'
+            raise error("bad_recursion", "this makes new values without end", body.place, help)
         for atom in body.walk():
             if isinstance(atom, s.Call) and atom.name == relation.name:
                 terms = dict(zip(types, atom.arguments, strict=False)) | {
@@ -270,10 +297,14 @@ class Compiler:
             parameters=needs.parameters,
             relations=[r for r in found.relations if r not in own],
         )
+        if Path(sql.place.path).parent != RULES:
+            ids = (_declared_type(column) for column in relation.columns if not column.given)
+            needs.verified_ids = {type for type in ids if type in ENTITY_TABLES}
+            needs.tables |= {ENTITY_TABLES[type] for type in needs.verified_ids}
         return Query(text, replace(needs, negated=set(needs.relations)), sql.place)
 
     def needs_of_sql(self, sql: str) -> Needs:
-        """Return every table and relation that a query names. A column's name may add a needless one."""
+        """Return the tables and relations that a query names, or that a column is named like."""
         words = sql_text.words(sql)
         relations = [name for name in self.library.names("relation") if name.lower() in words]
         shapes = "blobs" in words and not words.isdisjoint({"*", "columns", *SHAPE_COLUMNS})
@@ -287,7 +318,8 @@ class Compiler:
             for clause in relation.clauses:
                 if looped := sorted(clause.needs.negated & names):
                     how = "SQL" if relation.is_sql else '"not", "or" or an aggregate'
-                    message = f"{relation.name} uses {looped[0]} through {how}, but is needed to compute it"
+                    message = f"{relation.name} uses {looped[0]} through {how}"
+                    message += ", but is needed to compute it"
                     raise error("bad_recursion", message, clause.place, "split the relation in two")
         return group
 
@@ -315,13 +347,22 @@ class Compiler:
                     help = self.import_hint(rule.name) or suggest(
                         rule.name, self.library.names(*takes)
                     )
-                    message = f'"{phase.verb}" takes a {" or a ".join(takes)}, and there is none called "{rule.name}"'
+                    message = f'"{phase.verb}" takes a {" or a ".join(takes)}, and '
+                    other = self.keyword(rule.name)
+                    message += (
+                        f"{rule.name} is a {other}" if other else f'none is called "{rule.name}"'
+                    )
                     problems.append(Diagnostic("unknown_name", message, rule.place, help))
                 elif rule.name in (name, *within):
                     problems.append(
                         Diagnostic("bad_recursion", "a pack cannot use itself", rule.place)
                     )
                 elif phase.verb == "use":
+                    if len(within) >= MAX_LAYERS or len(phases) > MAX_PHASES:
+                        message = (
+                            f"packs nest at most {MAX_LAYERS} deep, with {MAX_PHASES:,} phases"
+                        )
+                        raise error("too_large", message, rule.place)
                     phases += self.phases(rule.name, (name, *within))
             if phase.verb != "use":
                 phases.append(Phase(phase.verb, [rule.name for rule in phase.names]))
@@ -339,6 +380,17 @@ class Compiler:
 @cache
 def builtin_compiler() -> Compiler:
     return Compiler(builtin_library())
+
+
+def _never_ends(relation: s.Relation, body: s.Body) -> bool:
+    """Whether a body only adds to or multiplies the relation's own values."""
+    own = [c for c in body.clauses if isinstance(c, s.Call) and c.name == relation.name]
+    steps = [clause.value for clause in body.clauses if isinstance(clause, s.Assignment)]
+    parts = [node for step in steps for node in step.walk()]
+    operators = {node.operator for node in parts if isinstance(node, s.Operation)}
+    is_plain = not any(isinstance(node, s.Call | s.Attribute | s.Aggregate) for node in parts)
+    only_steps = len(own) == 1 and len(steps) + 1 == len(body.clauses)
+    return only_steps and is_plain and "+" in operators and operators <= {"+", "*"}
 
 
 def _declared_type(column: s.RelationColumn) -> str:

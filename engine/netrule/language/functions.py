@@ -29,6 +29,10 @@ _NOUNS = {
     "float": "a number",
     "op": "an op",
 }
+_NAME_HINTS = {
+    "blob": 'a blob has columns, such as "x.name" and "x.shape"',
+    "op": 'an op has columns, such as "op.type" and "op.kind"',
+}
 _SAME = ""
 
 
@@ -42,26 +46,30 @@ def _one_of(text: Any, choices: Any) -> Any:
     return sa.func.list_has_any(listed, sa.func.list_value(text, constant("*")))
 
 
-FUNCTIONS: dict[str, tuple[int, str, Callable[..., Any]]] = {
-    "len": (1, "int", sa.func.len),
-    "abs": (1, _SAME, sa.func.abs),
-    "min": (2, _SAME, lambda a, b: sa.case((a <= b, a), (a > b, b))),
-    "max": (2, _SAME, lambda a, b: sa.case((a >= b, a), (a < b, b))),
-    "product": (1, "float", lambda values: sa.func.list_product(_known(values))),
-    "smallest": (1, "any", lambda values: sa.func.list_min(_known(values))),
-    "largest": (1, "any", lambda values: sa.func.list_max(_known(values))),
-    "position": (2, "int", lambda values, item: sa.func.list_position(values, item) - constant(1)),
-    "range": (1, "int[]", sa.func.range),
-    "range_from": (2, "int[]", sa.func.range),
-    "reversed": (1, _SAME, sa.func.list_reverse),
-    "take": (2, _SAME, lambda values, at: sa.func.list_select(values, _from_one(at))),
-    "lower": (1, "str", sa.func.lower),
-    "starts_with": (2, "bool", sa.func.starts_with),
-    "ends_with": (2, "bool", sa.func.ends_with),
-    "matches": (2, "bool", sa.func.regexp_matches),
-    "one_of": (2, "bool", _one_of),
+FUNCTIONS: dict[str, tuple[str, str, Callable[..., Any]]] = {
+    "len": ("list|text", "int", sa.func.len),
+    "abs": ("number", _SAME, sa.func.abs),
+    "min": ("any any", _SAME, lambda a, b: sa.case((a <= b, a), (a > b, b))),
+    "max": ("any any", _SAME, lambda a, b: sa.case((a >= b, a), (a < b, b))),
+    "product": ("list", "float", lambda values: sa.func.list_product(_known(values))),
+    "smallest": ("list", "any", lambda values: sa.func.list_min(_known(values))),
+    "largest": ("list", "any", lambda values: sa.func.list_max(_known(values))),
+    "position": (
+        "list any",
+        "int",
+        lambda values, item: sa.func.list_position(values, item) - constant(1),
+    ),
+    "range": ("number", "int[]", sa.func.range),
+    "range_from": ("number number", "int[]", sa.func.range),
+    "reversed": ("list", _SAME, sa.func.list_reverse),
+    "take": ("list list", _SAME, lambda values, at: sa.func.list_select(values, _from_one(at))),
+    "lower": ("text", "str", sa.func.lower),
+    "starts_with": ("text text", "bool", sa.func.starts_with),
+    "ends_with": ("text text", "bool", sa.func.ends_with),
+    "matches": ("text text", "bool", sa.func.regexp_matches),
+    "one_of": ("text text", "bool", _one_of),
 }
-"""The number of arguments, the type of the result, and the SQL of each function."""
+"""What each argument may be, the type of the result, and the SQL of each function."""
 
 AGGREGATES = ("count", "sum", "min", "max", "list")
 
@@ -79,8 +87,32 @@ def check_comparable(left: Value, right: Value, place: Place) -> None:
     id_and_number = "int" in types and any(type in ENTITY_TABLES for type in types)
     if "any" not in types and describe(left.type) != describe(right.type) and not id_and_number:
         message = f"{describe(left.type)} is never equal to {describe(right.type)}"
-        help = 'a blob\'s name is "x.name"' if "blob" in types and "str" in types else None
+        help = _NAME_HINTS.get(left.type) or _NAME_HINTS.get(right.type)
+        if left.type.endswith("[]") != right.type.endswith("[]"):
+            help = help or "a list is written [3, 3], and its first element is found with [0]"
+        elif "bool" in types:
+            help = help or "write true or false"
         raise error("wrong_type", message, place, help)
+    if all(type.endswith("[]") for type in types):
+        check_comparable(_element(left, place), _element(right, place), place)
+
+
+def check_alike(first: Value, other: Value, place: Place) -> None:
+    """Refuse values of two types where one list or one result must hold either."""
+    if "any" not in (first.type, other.type) and describe(first.type) != describe(other.type):
+        message = f"this is {describe(other.type)}, but goes with {describe(first.type)}"
+        raise error("wrong_type", message, place)
+
+
+def check_number(value: Value, place: Place) -> None:
+    if value.type not in ("int", "float", "any"):
+        help = 'arithmetic on tensors goes in "let" or "require"' * (value.type == "blob")
+        raise error("wrong_type", f"{describe(value.type)} is not a number", place, help or None)
+
+
+def common_type(values: Sequence[Value]) -> str:
+    types = [value.type for value in values if value.type != "any"]
+    return min(types, key=lambda t: (t == "any[]", not t.startswith("float")), default="any")
 
 
 def compare(how: Callable[[Any, Any], Any], left: Value, right: Value) -> Any:
@@ -95,19 +127,29 @@ def operate(node: syntax.Operation, operands: Sequence[Value]) -> Value:
     first, last = operands[0], operands[-1]
     match node.operator:
         case "if":
+            if first.type not in ("bool", "any"):
+                message = f"this is {describe(first.type)}, not a condition"
+                raise error("wrong_type", message, node.operands[0].place)
+            check_alike(operands[1], last, node.operands[2].place)
             chosen = sa.case((first.sql, operands[1].sql), (sa.not_(first.sql), last.sql))
             return _derived(chosen, operands[1:])
         case "??":
+            check_alike(first, last, node.operands[1].place)
             return _derived(sa.func.coalesce(first.sql, last.sql), operands)
         case "in" if last.type == "str":
+            check_alike(last, first, node.operands[0].place)
             return Value(sa.func.contains(last.sql, first.sql), "bool")
         case "in":
             check_comparable(first, _element(last, node.place), node.place)
             values = _known(last.sql) if last.shape else last.sql
+            if first.stored_as_float32:
+                values = sa.cast(values, sa.ARRAY(sa.REAL))
             return Value(sa.func.list_contains(values, first.sql), "bool")
         case "index":
             index = node.operands[1]
-            if isinstance(index, syntax.Literal) and type(index.value) is int:
+            if last.type not in ("int", "any"):
+                raise error("wrong_type", "an index is a whole number", index.place)
+            if isinstance(index, syntax.Literal) and last.type == "int":
                 at = constant(index.value + (index.value >= 0))
             else:
                 at = last.sql + sa.cast(last.sql >= constant(0), sa.Integer)
@@ -122,24 +164,31 @@ def operate(node: syntax.Operation, operands: Sequence[Value]) -> Value:
             check_comparable(first, last, node.place)
             return Value(compare(_COMPARISONS[symbol], first, last), "bool")
         case "+" if first.type == "str" or first.type.endswith("[]"):
-            return replace(
-                _derived(first.sql.op("||")(last.sql.self_group()).self_group(), operands)
-            )
-    for operand in operands:
-        if operand.type not in ("int", "float", "any"):
-            help = (
-                'arithmetic on tensors goes in "let" or "require"'
-                if operand.type == "blob"
-                else None
-            )
-            raise error("wrong_type", f"{describe(operand.type)} is not a number", node.place, help)
+            check_alike(first, last, node.operands[1].place)
+            if first.type == "str":
+                return Value(_infix(first.sql, "||", last.sql), "str")
+            # DuckDB takes an unknown list for an empty one.
+            both = sa.and_(first.sql.is_not(None), last.sql.is_not(None))
+            return _derived(sa.case((both, _infix(first.sql, "||", last.sql))), operands)
+    for operand, written in zip(operands, node.operands, strict=True):
+        check_number(operand, written.place)
     if node.operator == "negate":
-        return Value(-first.sql, first.type)
-    result = sa.Grouping(sa.Grouping(first.sql).op(node.operator)(sa.Grouping(last.sql)))
-    return Value(
-        result,
-        "float" if node.operator == "/" or "float" in (first.type, last.type) else first.type,
+        return Value(_infix(constant(0), "-", first.sql), first.type)
+    type = "float" if node.operator == "/" or "float" in (first.type, last.type) else first.type
+    # DuckDB would take a small literal for 32 bits, and overflow.
+    left = (
+        sa.cast(first.sql, sa.BigInteger) if node.operator == "*" and type == "int" else first.sql
     )
+    if node.operator not in ("%", "//"):
+        return Value(_infix(left, node.operator, last.sql), type)
+    # SQL rounds towards zero. These round down, as they do in "let".
+    rest = _infix(_infix(_infix(left, "%", last.sql), "+", last.sql), "%", last.sql)
+    whole = _infix(_infix(left, "-", rest), "//", last.sql)
+    return Value(rest if node.operator == "%" else whole, type)
+
+
+def _infix(left: Any, symbol: str, right: Any) -> Any:
+    return sa.Grouping(sa.Grouping(left).op(symbol)(sa.Grouping(right)))
 
 
 def _element(values: Value, place: Place) -> Value:
@@ -149,17 +198,38 @@ def _element(values: Value, place: Place) -> Value:
 
 
 def _derived(sql: Any, operands: Sequence[Value]) -> Value:
-    type = next((operand.type for operand in operands if operand.type != "any"), "any")
-    return Value(sql, type, shape=any(operand.shape for operand in operands))
+    return Value(sql, common_type(operands), shape=any(operand.shape for operand in operands))
 
 
 def call(node: syntax.Call, arguments: Sequence[Value]) -> Value:
-    count, type, build = FUNCTIONS[node.name]
+    takes, type, build = FUNCTIONS[node.name]
+    count = len(takes.split())
+    if node.keywords:
+        raise error("wrong_arity", f"{node.name} takes no named arguments", node.keywords[0].place)
     if len(arguments) != count:
         message = f"{node.name} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}"
-        raise error("wrong_arity", message, node.place)
+        is_aggregate = node.name in AGGREGATES
+        help = f"the aggregate is written: {node.name}(x.rank for reads(op, x))" * is_aggregate
+        raise error("wrong_arity", message, node.place, help or None)
+    for wanted, argument, written in zip(takes.split(), arguments, node.arguments, strict=True):
+        nouns = [f"a {noun}" for noun in wanted.split("|")]
+        if "any" not in (wanted, argument.type) and describe(argument.type) not in nouns:
+            message = f"{node.name} takes {' or '.join(nouns)} here, not {describe(argument.type)}"
+            raise error("wrong_type", message, written.place, _NAME_HINTS.get(argument.type))
+    if takes == "any any":
+        check_comparable(arguments[0], arguments[1], node.place)
     sql = build(*(argument.sql for argument in arguments))
-    return _derived(sql, arguments[:1]) if type == _SAME else Value(sql, type)
+    sources = arguments if takes == "any any" else arguments[:1]
+    return _derived(sql, sources) if type == _SAME else Value(sql, type)
+
+
+def repeats(node: syntax.Node) -> int:
+    """Return how often, at most, the SQL of an expression repeats a part of it."""
+    if isinstance(node, syntax.Call):
+        return 3 if node.name in ("min", "max", "product", "smallest", "largest") else 1
+    if isinstance(node, syntax.Operation):
+        return {"if": 2, "index": 2, "%": 3, "//": 4}.get(node.operator, 1)
+    return 1
 
 
 def aggregate(name: str, value: Value) -> Value:

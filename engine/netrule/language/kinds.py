@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from netrule.errors import error, suggest
@@ -27,6 +28,17 @@ class Kind(NamedTuple):
         )
 
 
+def argument_hint(name: str, signatures: Iterable[Signature]) -> str | None:
+    """Name the argument that a format spells as `name`."""
+    for signature in signatures:
+        for spelling in (each for spelt in signature.spellings.values() for each in spelt):
+            for argument, spelt in spelling.args.items():
+                if name in spelt.names:
+                    opposite = ", with the opposite value" * spelt.negate
+                    return f'that is a file\'s spelling; in a rule it is "{argument}"{opposite}'
+    return None
+
+
 def resolve_kind(name: syntax.Variable, signatures: Signatures) -> Kind:
     """Resolve a kind, such as BatchNorm, or one format's op type, such as caffe2.SpatialBN."""
     format, _, type = name.name.partition(".")
@@ -39,6 +51,10 @@ def resolve_kind(name: syntax.Variable, signatures: Signatures) -> Kind:
         if type == name.name:
             help = f"write its kind, {signature.kind}, or {format}.{type} for that spelling alone"
             raise error("unknown_op", f'"{type}" is a spelling, not a kind', name.place, help)
+    if name.name in ("True", "False", "None", "NULL", "AND", "OR", "NOT"):
+        help = f'write "{name.name.lower().replace("null", "none")}"'
+        raise error("unknown_op", f'"{name.name}" is not a keyword', name.place, help)
     own = f'for an op of your own, declare "signature y = {name.name}(x)"'
-    help = suggest(name.name, signatures) or own
+    own = "a variable starts with a small letter" if len(name.name) == 1 else own
+    help = (len(name.name) > 1 and suggest(name.name, signatures)) or own
     raise error("unknown_op", f'there is no op "{name.name}"', name.place, help)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,11 +12,13 @@ from netrule.graph.signatures import Signatures, builtin_signatures
 from netrule.graph.tables import tables
 from netrule.language import syntax
 from netrule.language.declared_ops import to_signature
+from netrule.language.functions import FUNCTIONS
 from netrule.language.outline import Chunk, outline, read_text
 from netrule.language.parser import parse_declaration
 from netrule.resources import RULES
 
 SUFFIX = ".rules"
+MAX_FILES = 200
 _NAMED = ("relation", "rewrite", "check", "pack")
 
 
@@ -38,6 +41,7 @@ class Library:
         self.problems: list[Diagnostic] = []
         self.files: dict[str, RuleFile] = {}
         self.chunks: dict[str, Chunk] = {}
+        self._by_lower_case: dict[str, Chunk] = {}
         self._seen: set[Path] = set()
         self.roots = [self._add(path) for path in paths]
 
@@ -80,21 +84,31 @@ class Library:
         for declaration in self.parsed(file.of("import")):
             assert isinstance(declaration, syntax.Import)
             try:
+                if len(self.files) >= MAX_FILES:
+                    message = f"rules may come from at most {MAX_FILES} files"
+                    raise error("too_large", message, declaration.place)
                 self._add(_imported_path(declaration, path))
             except NetruleError as problem:
                 self.problems += problem.diagnostics
         for chunk in file.of(*_NAMED):
             self._name(chunk)
+        parameters: dict[str, Chunk] = {}
+        for chunk in file.of("param"):
+            if parameters.setdefault(chunk.name, chunk) is not chunk:
+                self._note_duplicate(chunk, parameters[chunk.name])
         return file
 
     def _name(self, chunk: Chunk) -> None:
-        taken = next(
-            (c for name, c in self.chunks.items() if name.lower() == chunk.name.lower()), None
-        )
-        if taken is None and chunk.name.lower() not in tables():
-            self.chunks[chunk.name] = chunk
-        elif chunk.name:
-            owner = f"the {taken.keyword} at {taken.place()}" if taken else "a table"
+        taken = self._by_lower_case.get(chunk.name.lower())
+        is_function = chunk.keyword == "relation" and chunk.name in FUNCTIONS
+        if taken is None and chunk.name.lower() not in tables() and not is_function:
+            self.chunks[chunk.name] = self._by_lower_case[chunk.name.lower()] = chunk
+        else:
+            self._note_duplicate(chunk, taken, "a function" if is_function else "a table")
+
+    def _note_duplicate(self, chunk: Chunk, taken: Chunk | None, other: str = "") -> None:
+        if chunk.name:
+            owner = f"the {taken.keyword} at {taken.place()}" if taken else other
             place = chunk.place(
                 1, chunk.text.index(chunk.name, len(chunk.keyword)) + 1, len(chunk.name)
             )
@@ -118,6 +132,7 @@ def builtin_paths() -> dict[str, Path]:
 
 def _imported_path(declaration: syntax.Import, importer: Path) -> Path:
     name, place = declaration.name, declaration.place
+    help: str | None
     if not declaration.is_path:
         if name in builtin_paths():
             return builtin_paths()[name]
@@ -127,6 +142,6 @@ def _imported_path(declaration: syntax.Import, importer: Path) -> Path:
     if not name.lower().endswith(SUFFIX):
         help = f"for a built-in file: import {name}" if name in builtin_paths() else None
         raise error("unknown_import", f"an imported file's name ends in {SUFFIX}", place, help)
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
         raise error("unknown_import", f"there is no file {path}", place)
     return path

@@ -102,10 +102,10 @@ def _bad_token(chunk: Chunk, problem: UnexpectedToken) -> NetruleError:
     place = chunk.place(line, column, 1 if token.type == "_NL" else len(token))
     before = place.text[: column - 1].split()
     # `mach y = ...` fails at `y`, since `mach` alone is a fine clause.
-    if len(before) == 1 and (hint := suggest(before[0], (*_KEYWORDS, *_VERBS))):
-        if before[0] not in (*_KEYWORDS, *_VERBS):
-            word = chunk.place(line, place.text.index(before[0]) + 1, len(before[0]))
-            return error("syntax", f'"{before[0]}" is not a keyword', word, hint)
+    stray = len(before) == 1 and before[0] not in (*_KEYWORDS, *_VERBS, *DECLARATIONS)
+    if stray and (hint := suggest(before[0], (*_KEYWORDS, *_VERBS))):
+        word = chunk.place(line, place.text.index(before[0]) + 1, len(before[0]))
+        return error("syntax", f'"{before[0]}" is not a keyword', word, hint)
     if "NUMBER" in accepted:
         expected = ["a name, a value or an op"]
     else:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Protocol
 
 import sqlalchemy as sa
@@ -12,11 +13,15 @@ import sqlalchemy as sa
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.graph.signatures import Signature, Signatures, count_range
 from netrule.graph.tables import ENTITY_TABLES, SHAPE_COLUMNS, tables
-from netrule.language import functions
+from netrule.language import functions, tensor_functions
 from netrule.language import syntax as s
 from netrule.language.compiled import Columns, Needs
-from netrule.language.kinds import Kind, resolve_kind
+from netrule.language.kinds import Kind, argument_hint, resolve_kind
 from netrule.language.scope import Scope, Source, Value, constant, macro, model_of, named, subscript
+
+MAX_CLAUSES = 100
+MAX_NESTING = 8
+MAX_TERMS = 5000
 
 _PLAIN_TYPES = {"BIGINT": "int", "DOUBLE": "float", "VARCHAR": "str", "BOOLEAN": "bool"}
 _SETTINGS_COLUMNS = {
@@ -65,16 +70,24 @@ def column_types(table: str) -> dict[str, str]:
 class QueryBuilder:
     """Builds one statement. `scope` is the SELECT that clauses are being added to."""
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, known: Mapping[str, tuple[Any, str]] | None = None) -> None:
         self.names = names
         self.needs = Needs()
         self.scope = Scope()
+        self._terms = 0
         self.pattern_ops: dict[s.Op, Value] = {}
+        for name, (value, type) in (known or {}).items():
+            self.scope.variables[name] = Value(constant(value), type, optional=value is None)
 
     # Clauses
 
     def add_clauses(self, clauses: Sequence[s.Node]) -> list[s.Node]:
         """Add clauses, whatever their order. Return them in an order that binds before it uses."""
+        if len(clauses) > MAX_CLAUSES:
+            message = f"a match may have at most {MAX_CLAUSES} clauses"
+            for clause in clauses:
+                self._bind_blindly(clause)
+            raise error("too_large", message, clauses[MAX_CLAUSES].place)
         waiting = sorted(clauses, key=lambda c: (not self._binds(c), isinstance(c, s.Assignment)))
         added: list[s.Node] = []
         problems: list[Diagnostic] = []
@@ -94,11 +107,20 @@ class QueryBuilder:
                 if unbound:
                     break
             else:
-                problems += unbound
+                problems += self._causes(unbound, waiting)
                 break
         if problems:
             raise NetruleError(*problems)
         return added
+
+    def _causes(self, unbound: list[Diagnostic], waiting: Sequence[s.Node]) -> list[Diagnostic]:
+        """Leave out the variables that are unbound only because their own clause is stuck."""
+        stuck = [v for clause in waiting if self._binds(clause) for v in _targets(clause)]
+        names = {variable.name for variable in stuck}
+        for variable in stuck:
+            if not self.scope.find(variable.name):
+                self.scope.variables[variable.name] = _MISTAKEN
+        return [d for d in unbound if d.place and s.Node(d.place).source not in names] or unbound
 
     def _binds(self, clause: s.Node) -> bool:
         return isinstance(clause, s.Op | s.Assignment) or self._is_atom(clause)
@@ -127,7 +149,10 @@ class QueryBuilder:
             return
         if known := self._find(variable):
             functions.check_comparable(known, value, variable.place)
-            self.scope.equate(known, value)
+            if known.type.removesuffix("[]") in ENTITY_TABLES or known.optional or value.optional:
+                self.scope.equate(known, value)
+            else:
+                self.scope.conditions.append(functions.compare(operator.eq, known, value))
             if variable.name in self.scope.variables:
                 self.scope.variables[variable.name] = _better(known, value)
         else:
@@ -141,12 +166,20 @@ class QueryBuilder:
             raise error("wrong_arity", message, atom.place)
         terms = dict(zip(columns.types, atom.arguments, strict=False))
         for keyword in atom.keywords:
+            if keyword.name in terms:
+                raise error("duplicate_name", f'"{keyword.name}" is given twice', keyword.place)
             if keyword.name not in columns.types:
                 message = f'{atom.name} has no column "{keyword.name}"'
                 raise _unknown(message, keyword.place, keyword.name, columns.types)
             terms[keyword.name] = keyword.value
         if missing := [name for name in columns.given if name not in terms]:
             raise error("unbound_variable", f'{atom.name} must be given "{missing[0]}"', atom.place)
+        for term in terms.values():
+            if isinstance(term, s.Variable) and (term.const or term.rest):
+                help = "columns that you leave out match anything"
+                raise error(
+                    "syntax", 'only an op\'s input takes "const" or "..."', term.place, help
+                )
         values = {
             name: self.value(term)
             for name, term in terms.items()
@@ -163,7 +196,7 @@ class QueryBuilder:
                 self.needs.negated.add(atom.name)
             else:
                 self.needs.rows.add(atom.name)
-            plain = [sa.column(named(name)) for name in columns.types]
+            plain: list[Any] = [sa.column(named(name)) for name in columns.types]
             if columns.given:
                 call = macro(atom.name, *(values[name].sql for name in columns.given))
                 table = call.table_valued(*plain, name=alias, joins_implicitly=True)
@@ -175,7 +208,9 @@ class QueryBuilder:
         for name, term in terms.items():
             type = columns.types[name]
             row = table if ENTITY_TABLES.get(name) == atom.name else None
-            value = Value(table.c[name], type, source, row, shape=name in ("shape", "dims"))
+            is_derived = atom.name not in tables() and type in ("int[]", "str[]")
+            may_hold_none = is_derived or name in ("shape", "dims")
+            value = Value(table.c[name], type, source, row, shape=may_hold_none)
             if name not in values:
                 assert isinstance(term, s.Variable)
                 self._bind(term, replace(value, optional=term.optional))
@@ -265,6 +300,20 @@ class QueryBuilder:
         return value.sql
 
     def value(self, node: s.Node) -> Value:
+        before = self._terms
+        result = self._value(node)
+        if isinstance(node, s.Variable):
+            self._terms += result.terms
+            return result
+        # A variable stands for its whole expression, and some functions repeat their arguments.
+        terms = 1 + (self._terms - before) * functions.repeats(node)
+        self._terms = before + terms
+        if terms > MAX_TERMS:
+            message = f"written out in full, this has more than {MAX_TERMS:,} terms"
+            raise error("too_large", message, node.place, "put a part of it in a relation")
+        return result if result is _MISTAKEN else replace(result, terms=terms)
+
+    def _value(self, node: s.Node) -> Value:
         match node:
             case s.Literal(value=value):
                 return Value(constant(value), "any" if value is None else type(value).__name__)
@@ -279,8 +328,12 @@ class QueryBuilder:
                 return self.attribute(self.value(owner), name, node.name_place)
             case s.ListOf(items=items):
                 values = [self.value(item) for item in items]
-                element = values[0].type if values else "any"
-                return Value(sa.func.list_value(*(value.sql for value in values)), f"{element}[]")
+                for item, each in zip(items[1:], values[1:], strict=True):
+                    functions.check_alike(values[0], each, item.place)
+                element = functions.common_type(values)
+                listed = sa.func.list_value(*(value.sql for value in values))
+                is_known = all(isinstance(item, s.Literal) for item in items)
+                return Value(listed, f"{element}[]", shape=not is_known)
             case s.Template(parts=parts):
                 texts = [self._text(self.value(part)) for part in parts]
                 return Value(sa.func.concat(*texts), "str")
@@ -299,21 +352,20 @@ class QueryBuilder:
             case s.Op() | s.Call() if self._binds(node):
                 return self._exists([node])
             case s.Call(name=name):
-                if name not in functions.FUNCTIONS or node.keywords:
-                    known = [
-                        *self.names.relation_names(),
-                        *functions.FUNCTIONS,
-                        *self.names.signatures,
-                    ]
-                    help = self.names.import_hint(name) or suggest(name, known)
-                    raise error(
-                        "unknown_name",
-                        f'there is no relation or function "{name}"',
-                        node.place,
-                        help,
-                    )
+                if name not in functions.FUNCTIONS:
+                    message = f'there is no relation or function "{name}"'
+                    place = replace(node.place, width=len(name))
+                    raise error("unknown_name", message, place, self._hint_for_call(name))
                 return functions.call(node, [self.value(argument) for argument in node.arguments])
         raise error("syntax", f'"{node.source}" cannot stand here', node.place)
+
+    def _hint_for_call(self, name: str) -> str | None:
+        if name in functions.AGGREGATES:
+            return f"an aggregate is written: {name}(x.rank for reads(op, x))"
+        if name in tensor_functions.FUNCTIONS:
+            return f'{name} works on tensors, so it goes in "let" or "require"'
+        known = [*self.names.relation_names(), *functions.FUNCTIONS, *self.names.signatures]
+        return self.names.import_hint(name) or suggest(name, known)
 
     def _find(self, variable: s.Variable) -> Value | None:
         if found := self.scope.find(variable.name):
@@ -332,6 +384,9 @@ class QueryBuilder:
         return sa.func.coalesce(sa.cast(value.sql, sa.String), constant("none"))
 
     def _nested(self, clauses: Sequence[s.Node], build: Callable[[Scope], Value]) -> Value:
+        if self.scope.depth == MAX_NESTING:
+            message = f'"not" and aggregates may nest at most {MAX_NESTING} deep'
+            raise error("too_deep", message, clauses[0].place, "put a part of it in a relation")
         if self.scope.outer is None and self.scope.model() is None:
             # With nothing else to tie it to one model, it is asked of each in turn.
             models = self._table("models").alias(self.scope.alias("model"))
@@ -359,6 +414,8 @@ class QueryBuilder:
         def build(scope: Scope) -> Value:
             # Each distinct binding of the named variables counts once.
             value = self.value(node.value)
+            if node.function == "sum":
+                functions.check_number(value, node.value.place)
             keys = [v.sql.label(named(f"by {name}")) for name, v in scope.variables.items()]
             rows = (
                 scope.select(value.sql.label("value"), *keys)
@@ -396,13 +453,19 @@ class QueryBuilder:
         if name not in types:
             what = "|".join(sig.kind for sig in owner.signatures) or functions.describe(owner.type)
             noun = "argument or column" if owner.signatures else "column"
-            raise _unknown(f'{what} has no {noun} "{name}"', place, name, [*arguments, *types])
+            help = argument_hint(name, owner.signatures) or suggest(name, [*arguments, *types])
+            if owner.type == "op" and not owner.signatures and self._is_argument(name):
+                help = 'to read an argument, give the op\'s kind in a pattern, as in "op: Conv"'
+            raise error("unknown_name", f'{what} has no {noun} "{name}"', place, help)
         self.needs.shapes |= table == "blobs" and name in SHAPE_COLUMNS and not owner.const
         if owner.row is not None:
             found = owner.row.c[name]
         else:
             found = self._look_up(table, owner.type, owner, name)
         return Value(found, types[name], owner.source, shape=name in ("shape", "dims"))
+
+    def _is_argument(self, name: str) -> bool:
+        return any(name in signature.args for signature in self.names.signatures.values())
 
     def _look_up(
         self, table: str, key: str, by: Value, column: str, name: str | None = None
@@ -425,6 +488,13 @@ class QueryBuilder:
     def _table(self, name: str) -> Any:
         self.needs.tables.add(name)
         return sa.table(name, *(sa.column(column) for column in tables()[name].columns))
+
+
+def _targets(clause: s.Node) -> list[s.Variable]:
+    """Return the variables that a clause would bind."""
+    if isinstance(clause, s.Assignment):
+        return [clause.target]
+    return [n for n in clause.children() if isinstance(n, s.Variable)]
 
 
 def _better(known: Value, new: Value) -> Value:
@@ -455,8 +525,12 @@ def _blob_variables(nodes: Sequence[s.Node]) -> list[s.Variable]:
     for node in nodes:
         if not isinstance(node, s.Variable):
             help = "give it a clause of its own, as in: t = Conv(x, w), y = Relu(t)"
+            if isinstance(node, s.Op) and node.inputs is None:
+                help = "a variable starts with a small letter"
+            elif not isinstance(node, s.Op | s.Call):
+                help = 'write "const k", and test its value with "require k == 1"'
             raise error("syntax", "an input in a pattern is a name", node.place, help)
-    for before, after in zip(variables, variables[1:], strict=False):
+    for before, after in pairwise(variables):
         if before.rest or (before.optional and not (after.optional or after.rest)):
             raise error(
                 "syntax", 'inputs with "?" come last, and then one with "..."', before.place
@@ -475,7 +549,7 @@ def _check_arity(pattern: s.Op, kinds: Sequence[Kind], inputs: Sequence[s.Variab
         return enough and demanded <= most and outputs <= count_range(signature.outputs)[1]
 
     if kinds and not any(fits(kind.signature) for kind in kinds):
-        help = 'end the inputs with "..." to match any number more'
+        help = 'mark an input that may be absent with "?", or end the inputs with "..."'
         raise error(
             "wrong_arity", f"this never matches: the op is {kinds[0].usage}", pattern.place, help
         )

@@ -43,10 +43,14 @@ class Value:
     shape: bool = False
     """A list that may hold unknown sizes."""
     stored_as_float32: bool = False
+    terms: int = 1
+    """About how long its SQL is."""
 
 
 def constant(value: object) -> Any:
     """Return an SQL constant. It is quoted here, so that a compiled rule is plain text."""
+    if isinstance(value, list):
+        return sa.func.list_value(*map(constant, value))
     return sa.literal_column(literal(value))
 
 
@@ -75,7 +79,10 @@ def macro(name: str, *arguments: Any) -> Any:
 
 class Scope:
     def __init__(self, outer: Scope | None = None) -> None:
+        self.owner: str = outer.owner if outer else ""
+        """The relation, if this is the body of a macro."""
         self.outer = outer
+        self.depth: int = outer.depth + 1 if outer else 0
         self.variables: dict[str, Value] = {}
         self.conditions: list[Any] = []
         self.sources: list[Source] = []
@@ -91,13 +98,16 @@ class Scope:
         return [*self.variables, *(self.outer.names() if self.outer else [])]
 
     def alias(self, wanted: str) -> Any:
-        """Return `wanted`, or the nearest name that no source of the statement has."""
+        """Return a name after `wanted` that no source of the statement has.
+
+        DuckDB pastes a macro's arguments into its body, so no name there may equal this one.
+        """
         name, count = wanted, 1
         while name.lower() in self._aliases:
             count += 1
             name = f"{wanted}_{count}"
         self._aliases.add(name.lower())
-        return named(name)
+        return named(f"{self.owner}@{name}")
 
     def add(self, table: Any, model: Any) -> Source:
         self.sources.append(Source(table, table, model))

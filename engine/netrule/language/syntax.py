@@ -22,11 +22,15 @@ class Node:
     def walk(self) -> Iterator[Node]:
         """Yield this node and all below it."""
         yield self
+        for child in self.children():
+            yield from child.walk()
+
+    def children(self) -> Iterator[Node]:
         for field in fields(self):
             value = getattr(self, field.name)
             for child in value if isinstance(value, list) else [value]:
                 if isinstance(child, Node):
-                    yield from child.walk()
+                    yield child
 
 
 @dataclass(frozen=True, eq=False)

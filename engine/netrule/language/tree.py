@@ -273,5 +273,6 @@ def _keywords(items: Sequence[s.Node]) -> list[s.Keyword]:
 def _variables(nodes: Sequence[s.Node]) -> list[s.Variable]:
     for node in nodes:
         if not isinstance(node, s.Variable):
-            raise _wrong(node, "expected the name of a blob")
+            help = "a variable starts with a small letter" if isinstance(node, s.Op) else None
+            raise error("syntax", "expected the name of a blob", node.place, help)
     return [node for node in nodes if isinstance(node, s.Variable)]

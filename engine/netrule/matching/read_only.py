@@ -13,9 +13,11 @@ from typing import Any
 
 import duckdb
 
-from netrule.database.sql_text import identifier
+from netrule.database.sql_text import identifier, literal
 from netrule.errors import error
-from netrule.language.compiled import CompiledRelation, Query, given_name
+from netrule.graph.tables import ENTITY_TABLES
+from netrule.language.compiled import SQL_TYPES, CompiledRelation, Query, given_name
+from netrule.language.functions import describe
 
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat"}
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
@@ -39,13 +41,24 @@ def checked_sql(connection: duckdb.DuckDBPyConnection, relation: CompiledRelatio
         if found != len(computed):
             message = f"{relation.name} declares {len(computed)} columns, and its SQL gives {found}"
             raise error("wrong_arity", message, query.place)
-    columns = (
-        f"{given_name(n)} AS " * (n in given) + identifier(n) for n in relation.columns.types
-    )
+    columns = (f"{_column(relation, n)} AS {identifier(n)}" for n in relation.columns.types)
     names = ", ".join(map(identifier, computed))
     return f"SELECT {', '.join(columns)} FROM (\n{body}\n) AS body" + (
         f"({names})" if names else ""
     )
+
+
+def _column(relation: CompiledRelation, name: str) -> str:
+    if name in relation.columns.given:
+        return given_name(name)
+    type, value = relation.columns.types[name], f"body.{identifier(name)}"
+    value = f"{value}::{SQL_TYPES[type]}" if type in SQL_TYPES else value
+    if type not in relation.clauses[0].needs.verified_ids:
+        return value
+    complaint = literal(f'"{name}" of {relation.name} must be the id of {describe(type)}, not ')
+    ids = f"SELECT {type} FROM {ENTITY_TABLES[type]}"
+    is_made_up = f"{value} IS NOT NULL AND {value} NOT IN ({ids})"
+    return f"CASE WHEN {is_made_up} THEN error({complaint} || {value}) ELSE {value} END"
 
 
 @lru_cache(256)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netrule.database.database import Database
+from netrule.database.sql_text import identifier
 from netrule.errors import Diagnostic, NetruleError, error, suggest
 from netrule.language import syntax
-from netrule.language.compiled import Needs, Phase
+from netrule.language.compiled import SQL_TYPES, Needs, Phase, Query
 from netrule.language.compiler import Compiler, builtin_compiler
 from netrule.language.library import SUFFIX, Library, builtin_paths
 from netrule.matching.session import Session
@@ -67,7 +68,7 @@ def compile_file(*paths: Path, with_builtins: bool = False) -> Compiler:
         for d in library.parsed(f.of("param"))
         if isinstance(d, syntax.Param) and d.default is None
     }
-    session = Session(Database([], locked=True), compiler, required)
+    session = Session(Database([], locked=True), compiler, required, dry=True)
     problems: list[Diagnostic] = list(library.problems)
     for declaration in declarations:
         try:
@@ -100,10 +101,15 @@ def _try_out(session: Session, declaration: syntax.Declaration) -> None:
             for clause in relation.clauses:
                 session.provide(clause.needs)
             session.provide(Needs(relations=[name]))
-            for clause in (
-                relation.clauses if not (relation.is_sql or relation.columns.given) else ()
-            ):
-                session.bind(clause)
+            if given := relation.columns.given:
+                # DuckDB binds a macro only where it is used.
+                types = (SQL_TYPES.get(relation.columns.types[column]) for column in given)
+                nulls = ", ".join(f"NULL::{type}" if type else "NULL" for type in types)
+                call = f"FROM {identifier(name)}({nulls})"
+                session.bind(Query(call, Needs(), relation.clauses[0].place))
+            elif not relation.is_sql:
+                for clause in relation.clauses:
+                    session.bind(clause)
         case syntax.Rewrite():
             session.bind(compiler.rewrite(name).query)
         case syntax.Check():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,9 +25,17 @@ MAX_QUERY_SECONDS = 120
 
 
 class Session:
+    """With `dry`, relations are only bound, and have no rows."""
+
     def __init__(
-        self, database: Database, compiler: Compiler, parameters: Mapping[str, object]
+        self,
+        database: Database,
+        compiler: Compiler,
+        parameters: Mapping[str, object],
+        dry: bool = False,
     ) -> None:
+        self._dry = dry
+        self._may_have_rows: dict[str, bool] = {}
         self.database, self.compiler, self.parameters = database, compiler, parameters
         self._graphs: Sequence[Graph] = ()
         self._kinds: set[str | None] = set()
@@ -47,18 +56,16 @@ class Session:
         with self._guarded(query.place):
             self.database.connection.sql(query.sql)
 
-    def may_match(self, needs: Needs, asking: tuple[str, ...] = ()) -> bool:
+    def may_match(self, needs: Needs) -> bool:
         self._notice_changes()
         if any(self._kinds.isdisjoint(kinds) for kinds in needs.kinds):
             return False
-        return all(
-            name not in asking
-            and any(
-                self.may_match(clause.needs, (*asking, name))
-                for clause in self.compiler.compiled_relation(name).clauses
-            )
-            for name in needs.rows
-        )
+        for name in needs.rows - self._may_have_rows.keys():
+            # Within its own recursion, a relation is given the benefit of the doubt.
+            self._may_have_rows[name] = True
+            clauses = self.compiler.compiled_relation(name).clauses
+            self._may_have_rows[name] = any(self.may_match(clause.needs) for clause in clauses)
+        return all(self._may_have_rows[name] for name in needs.rows)
 
     def provide(self, needs: Needs) -> None:
         """Make the tables, parameters and relations that a query uses current."""
@@ -78,6 +85,7 @@ class Session:
         if self._graphs is not self.database.graphs:
             self._graphs = self.database.graphs
             self._current.clear()
+            self._may_have_rows.clear()
             used = (
                 graph.settings[settings]
                 for graph in self._graphs
@@ -125,10 +133,11 @@ class Session:
             parameters = ", ".join(map(given_name, given))
             self._execute(f"CREATE OR REPLACE MACRO {name}({parameters}) AS TABLE {sql}", place)
         else:
-            self._execute(f"CREATE OR REPLACE TABLE {name} AS {sql}", place)
+            limit = " LIMIT 0" * self._dry
+            self._execute(f"CREATE OR REPLACE TABLE {name} AS {sql}{limit}", place)
 
     def _iterate(self, group: Sequence[CompiledRelation]) -> None:
-        """Compute relations to their fixed point. A recursive CTE loses rows unless it is linear."""
+        """Compute relations to a fixed point. A recursive CTE loses rows unless it is linear."""
         for relation in group:
             place, types = relation.clauses[0].place, relation.columns.types
             if relation.columns.given:
@@ -140,7 +149,7 @@ class Session:
             columns = ", ".join(f"{identifier(n)} {SQL_TYPES[type]}" for n, type in types.items())
             self._execute(f"CREATE OR REPLACE TABLE {identifier(relation.name)} ({columns})", place)
         deadline = time.monotonic() + MAX_QUERY_SECONDS
-        added = True
+        added = not self._dry
         while added:
             added = False
             for relation in group:
@@ -166,7 +175,8 @@ class Session:
             raise _too_slow(place) from None
         except duckdb.Error as problem:
             cause = str(problem).split("\n\nLINE")[0].split("\n\tCandidate functions")[0]
-            raise error("bad_query", " ".join(cause.split()), place) from None
+            cause = re.sub(r"^[A-Za-z ]+ Error: ", "", " ".join(cause.split()))
+            raise error("bad_query", cause, place) from None
         finally:
             timer.cancel()
 
