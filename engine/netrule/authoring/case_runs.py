@@ -14,10 +14,12 @@ from netrule.authoring.case_files import Case, Command, parse_command, read_case
 from netrule.authoring.finding import find_with
 from netrule.authoring.listing import listing
 from netrule.authoring.listing_reader import read_listing
-from netrule.authoring.subjects import declaring, graph_for, shown
+from netrule.authoring.subjects import as_seen_by, declaring, graph_for, shown
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, error
 from netrule.formats.atomic import write_files
+from netrule.graph.graph import Graph
+from netrule.graph.to_program import to_program
 from netrule.language import library
 from netrule.language.compiled import Phase, Query
 from netrule.language.compiler import Compiler, builtin_compiler
@@ -29,6 +31,10 @@ from netrule.matching.session import Session
 from netrule.model import Model
 from netrule.optimize import Job, optimize
 from netrule.resources import RULES
+from netrule.rewrite.rounds import Rewriter
+
+_Rewritten = tuple[Graph, set[str], Sequence[Diagnostic]]
+"""The resulting net, the rewrites that were applied, and the findings."""
 
 _RULES = ("rewrite", "check")
 
@@ -121,28 +127,41 @@ def _run_rules(
     compilers = [compiler, *(rule_set.compiler for rule_set in rule_sets)]
     check_names(command.parameters, [each.library for each in compilers])
     job = Job(rule_sets, command.parameters, command.lists["skip"])
-    graph = graph_for(model, *compilers)
-    _, result, report = optimize(model.files, graph, job, False, None)
-    lines = listing(result) if report.applied else []
-    verbs = {phase.verb for rule_set in rule_sets for phase in rule_set.phases}
-    if report.applied:
-        lines += _verified(model, job, compilers)
-    elif verbs & {"repeat", "once"}:
+    graph = as_seen_by(graph_for(model, *compilers), rule_sets)
+    apply = _saved if graph.dialect.has_names else _lowered
+    result, applied, notes = apply(model, graph, job, False)
+    lines = []
+    if applied:
+        lines = listing(result)
+        try:
+            apply(model, graph, job, True)
+        except NetruleError as problem:
+            if problem.diagnostics[-1].id != "cannot_verify":
+                raise
+            lines.append(f"not verified: {problem.diagnostics[0].message}")
+    elif any(p.verb in ("repeat", "once") for rule_set in rule_sets for p in rule_set.phases):
         lines.append("unchanged")
-    lines += dict.fromkeys(map(_finding, report.notes))
+    lines += dict.fromkeys(map(_finding, notes))
     checks = {name for each in compilers for name in each.library.names("check")}
-    return lines or ["no findings"], {*report.applied, *({n.id for n in report.notes} & checks)}
+    return lines or ["no findings"], applied | ({note.id for note in notes} & checks)
 
 
-def _verified(model: Model, job: Job, compilers: Sequence[Compiler]) -> list[str]:
-    """Raise if the rules change the results. Return a line that says so if the net cannot run."""
-    try:
-        optimize(model.files, graph_for(model, *compilers), job, True, None)
-    except NetruleError as problem:
-        if problem.diagnostics[-1].id != "cannot_verify":
-            raise
-        return [f"not verified: {problem.diagnostics[0].message}"]
-    return []
+def _saved(model: Model, graph: Graph, job: Job, verify: bool) -> _Rewritten:
+    _, result, report = optimize(model.files, graph, job, verify, None)
+    return result, set(report.applied), report.notes
+
+
+def _lowered(model: Model, graph: Graph, job: Job, verify: bool) -> _Rewritten:
+    """Rewrite into the executor's own ops, which no file can hold."""
+    from netrule.verify.values import first_difference, sample_feeds
+
+    rewriter = Rewriter(graph, job.parameters, job.skip)
+    applied = {done.rule.name for done in rewriter.run(job.rule_sets)}
+    if verify:
+        feeds = sample_feeds(to_program(rewriter.start), None, 2)
+        if difference := first_difference(rewriter.start, rewriter.graph, feeds):
+            raise error("wrong_result", f"the rules change the results: {difference}")
+    return rewriter.graph, applied, rewriter.reports
 
 
 def _rule_sets(case: Case, command: Command, compiler: Compiler) -> list[RuleSet]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from netrule.authoring.inventory import queries_of
 from netrule.authoring.listing import listing
-from netrule.authoring.subjects import Files, compiler_for, declaring, graph_for
+from netrule.authoring.subjects import Files, as_seen_by, compiler_for, declaring, graph_for
 from netrule.authoring.verdicts import verdicts
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, Place
@@ -76,7 +76,7 @@ def explain(
     ]
     if model is None:
         return Explanation(queries)
-    rewriter = Rewriter(graph_for(model, compiler), parameters or {})
+    rewriter = Rewriter(as_seen_by(graph_for(model, compiler), [rule_set]), parameters or {})
     steps: list[Step] = []
     try:
         steps += _steps(rewriter, rule_set)

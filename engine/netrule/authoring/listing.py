@@ -66,6 +66,12 @@ def op_line(graph: Graph, op: int, nets: set[str] | None = None) -> str:
     for name, value, _ in settings.stored:
         shown = _name(name) if name in (nets or ()) else "..." if value is None else written(value)
         inputs.append(f"{_name(name)}={shown}")
+    if settings.signature and not settings.spelling:
+        # No file spells the executor's own ops, so their kind's arguments stand in.
+        changed = (
+            n for n, arg in settings.signature.args.items() if settings.args[n] != arg.default
+        )
+        inputs += [f"{name}={written(settings.args[name])}" for name in changed]
     inputs += _placed(graph.placements[graph.ops.placement[op]])
     call = f"{_name(settings.type)}({', '.join(inputs)})"
     return f"{', '.join(outputs)} = {call}" if outputs else call

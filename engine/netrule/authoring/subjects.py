@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from netrule.language.compiler import Compiler, builtin_compiler
 from netrule.matching.rule_sets import RuleSet, compile_file
 from netrule.model import Model
 from netrule.optimize import Job
+from netrule.rewrite.lowering import _ExecutorDialect
 
 Files = Iterable[str | os.PathLike[str]]
 
@@ -54,6 +56,19 @@ def graph_for(model: Model, *compilers: Compiler) -> Graph:
     known = model.graph.signatures
     signatures = Job([RuleSet(compiler, []) for compiler in compilers]).signatures(known)
     return model.graph if signatures is known else model.files.graph(signatures)
+
+
+def as_seen_by(graph: Graph, rule_sets: Sequence[RuleSet]) -> Graph:
+    """Return the graph that rules edit: the executor's own, for those that lower a model to it."""
+    builds = (
+        build
+        for compiler, phases in rule_sets
+        for name in (name for phase in phases for name in phase.rules)
+        if compiler is builtin_compiler() and compiler.keyword(name) == "rewrite"
+        for build in compiler.rewrite(name).builds
+    )
+    lowers = any(b.signature and not any(b.signature.spellings.values()) for b in builds)
+    return replace(graph, dialect=_ExecutorDialect()) if lowers else graph
 
 
 def resolved(value: Any, type: str, graphs: Sequence[Graph]) -> Any:

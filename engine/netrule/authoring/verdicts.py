@@ -10,6 +10,7 @@ import numpy as np
 from netrule.authoring.near_misses import Known, Miss, Prober, named_clauses
 from netrule.authoring.subjects import (
     Files,
+    as_seen_by,
     compiler_for,
     declaring,
     graph_for,
@@ -23,6 +24,7 @@ from netrule.graph.tables import ENTITY_TABLES
 from netrule.graph.tensors import Array
 from netrule.language import syntax as s
 from netrule.matching.parameters import check_names
+from netrule.matching.rule_sets import RuleSet
 from netrule.matching.session import Session
 from netrule.model import Model
 from netrule.rewrite.rounds import Round, attempt, scratch_copy
@@ -44,7 +46,7 @@ def why_not(
     check_names(parameters or {}, [compiler.library])
     rule = compiler.library.find(name)
     assert isinstance(rule, s.Rewrite | s.Check)
-    graph = graph_for(model, compiler)
+    graph = as_seen_by(graph_for(model, compiler), [RuleSet(compiler, compiler.phases(name))])
     ops = graph.ops_in_order()
     if not 0 <= op < len(ops):
         help = f"it has {len(ops):,} ops, numbered from 0"

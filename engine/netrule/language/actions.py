@@ -11,13 +11,20 @@ from netrule.graph.signatures import count_range
 from netrule.language import syntax as s
 from netrule.language import tensor_functions
 from netrule.language.compiled import Build, CompiledRewrite, Query
-from netrule.language.functions import describe
+from netrule.language.functions import FUNCTIONS, describe
 from netrule.language.kinds import argument_hint, resolve_kind
 from netrule.language.query import QueryBuilder, column_types
 from netrule.language.scope import Value, named, render
 
 _DEVICE = ("device_type", "device_id", "node_name")
 SETTABLE = {"op": ("engine", *_DEVICE), "net": _DEVICE, "blob": _DEVICE, "port": ("form",)}
+
+_ARGUMENT_NOUNS = {
+    "bool": "a condition",
+    **dict.fromkeys(("int", "float", "number"), "a number"),
+    **dict.fromkeys(("str", "dtype"), "a text"),
+    **dict.fromkeys(("ints", "floats", "strs"), "a list"),
+}
 
 
 class RewriteCompiler:
@@ -189,6 +196,7 @@ class RewriteCompiler:
         args, placement = {}, {}
         for keyword in op.keywords:
             if keyword.name in signature.args:
+                _check_literal(keyword, signature.args[keyword.name].type)
                 args[keyword.name] = keyword.value
             elif keyword.name in SETTABLE["op"]:
                 placement[keyword.name] = keyword.value
@@ -308,7 +316,10 @@ class RewriteCompiler:
     def _call(self, call: s.Call) -> None:
         function = tensor_functions.FUNCTIONS.get(call.name)
         if function is None:
-            help = suggest(call.name, [*tensor_functions.FUNCTIONS, *self.builder.names.signatures])
+            help = suggest(call.name, tensor_functions.FUNCTIONS)
+            help = help or suggest(call.name, self.builder.names.signatures)
+            if call.name in FUNCTIONS:
+                help = f'work it out in "where", as in "where value = {call.name}(...)"'
             raise error(
                 "unknown_name", f'there is no tensor function "{call.name}"', call.place, help
             )
@@ -320,3 +331,17 @@ class RewriteCompiler:
             raise error("wrong_arity", f"{problem}", call.place, f"the form is {usage}") from None
         for argument in (*call.arguments, *(keyword.value for keyword in call.keywords)):
             self._computed(argument)
+
+
+def _check_literal(keyword: s.Keyword, argument_type: str) -> None:
+    """Refuse a value, written out, that an argument cannot have."""
+    wanted, node = _ARGUMENT_NOUNS.get(argument_type), keyword.value
+    if isinstance(node, s.Literal) and node.value is not None:
+        found = describe(type(node.value).__name__)
+    elif isinstance(node, s.ListOf):
+        found = "a list"
+    else:
+        return
+    if wanted and found != wanted:
+        message = f'"{keyword.name}" takes {wanted.replace("a condition", "true or false")}'
+        raise error("wrong_type", message, node.place)

@@ -89,9 +89,8 @@ class Compiler:
             macro += "'"
         default = "" if declaration.default is None else constant(declaration.default)
         if not isinstance(default, str | int | float):
-            raise error(
-                "wrong_type", "a parameter is a text, a number, true or false", chunk.place()
-            )
+            place = (declaration.default or declaration).place
+            raise error("wrong_type", "a parameter is a text, a number, true or false", place)
         return macro, type(default).__name__
 
     def compiled_relation(self, name: str) -> CompiledRelation:

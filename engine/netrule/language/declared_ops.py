@@ -7,6 +7,7 @@ from typing import Any
 from netrule.errors import error, suggest
 from netrule.graph.signatures import FORMATS, Signature, Signatures, Slot, make_signature
 from netrule.language import syntax as s
+from netrule.language.kinds import check_slot_order
 
 _TYPES = ("bool", "int", "float", "str", "ints", "floats", "strs")
 _TRAITS: dict[str, dict[str, Any]] = {
@@ -22,6 +23,8 @@ def to_signature(declaration: s.OpSignature, known: Signatures) -> Signature:
     name = declaration.name
     if name in known or any((format, name) in known.by_type for format in FORMATS):
         raise error("duplicate_name", f'"{name}" already has a signature', declaration.place)
+    check_slot_order(declaration.inputs)
+    check_slot_order(declaration.outputs)
     entry: dict[str, Any] = {
         "doc": declaration.doc,
         "inputs": [_slot(variable) for variable in declaration.inputs],

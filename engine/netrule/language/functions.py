@@ -10,7 +10,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from netrule.errors import Place, error
-from netrule.graph.tables import ENTITY_TABLES
 from netrule.language import syntax
 from netrule.language.scope import Value, constant, subscript
 
@@ -84,12 +83,13 @@ def describe(type: str) -> str:
 
 def check_comparable(left: Value, right: Value, place: Place) -> None:
     types = left.type, right.type
-    id_and_number = "int" in types and any(type in ENTITY_TABLES for type in types)
-    if "any" not in types and describe(left.type) != describe(right.type) and not id_and_number:
+    if "any" not in types and describe(left.type) != describe(right.type):
         message = f"{describe(left.type)} is never equal to {describe(right.type)}"
         help = _NAME_HINTS.get(left.type) or _NAME_HINTS.get(right.type)
         if left.type.endswith("[]") != right.type.endswith("[]"):
             help = help or "a list is written [3, 3], and its first element is found with [0]"
+        elif "blob" in types and not {"int", "float"}.isdisjoint(types):
+            help = 'the values of a constant are tested in "require"'
         elif "bool" in types:
             help = help or "write true or false"
         raise error("wrong_type", message, place, help)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from netrule.errors import error, suggest
@@ -26,6 +27,12 @@ class Kind(NamedTuple):
         return f"{f'({outputs})' if ',' in outputs else outputs} = {self.name}({inputs})".replace(
             "*", "..."
         )
+
+
+def check_slot_order(blobs: Sequence[syntax.Variable]) -> None:
+    for before, after in pairwise(blobs):
+        if before.rest or (before.optional and not (after.optional or after.rest)):
+            raise error("syntax", 'blobs with "?" come last, and then one with "..."', before.place)
 
 
 def argument_hint(name: str, signatures: Iterable[Signature]) -> str | None:

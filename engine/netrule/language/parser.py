@@ -13,6 +13,7 @@ from netrule.errors import NetruleError, error, suggest
 from netrule.language import syntax
 from netrule.language.keywords import Keywords
 from netrule.language.outline import DECLARATIONS, Chunk
+from netrule.language.syntax_hints import hint_at_the_end, syntax_hint
 from netrule.language.tree import TreeBuilder
 
 MAX_DEPTH = 100
@@ -37,12 +38,16 @@ _VERBS = ("repeat", "once", "use", "refuse", "remove", "evaluate", "rename", "se
 @lru_cache(4096)
 def parse_declaration(chunk: Chunk) -> syntax.Declaration:
     if chunk.keyword not in DECLARATIONS:
-        line = next(n for n, text in enumerate(chunk.text.split("\n"), 1) if _has_code(text))
+        line, text = next(p for p in enumerate(chunk.text.split("\n"), 1) if _has_code(p[1]))
+        word = text.split()[0]
+        indent = "indent the lines that belong to a declaration"
         raise error(
             "syntax",
             f"a declaration starts in the first column with one of: {', '.join(DECLARATIONS)}",
-            chunk.place(line, 1, len(chunk.keyword)),
-            suggest(chunk.keyword, DECLARATIONS) or "indent the lines that belong to a declaration",
+            chunk.place(line, text.index(word) + 1, len(word)),
+            syntax_hint(text, 1, 1) or suggest(word, DECLARATIONS) or indent
+            if chunk.keyword
+            else "take away the space before it",
         )
     declaration: syntax.Declaration = _parse(chunk, "declaration")
     return declaration
@@ -89,7 +94,8 @@ def _bad_character(chunk: Chunk, problem: UnexpectedCharacters) -> NetruleError:
         ";": "separate clauses with a comma or a new line",
     } | dict.fromkeys("'\u201c\u201d\u2018\u2019", "text goes in straight double quotes")
     place = chunk.place(problem.line, problem.column)
-    return error("syntax", f"{problem.char!r} cannot stand here", place, hints.get(problem.char))
+    hint = hints.get(problem.char) or syntax_hint(chunk.text, problem.line, problem.column)
+    return error("syntax", f"{problem.char!r} cannot stand here", place, hint)
 
 
 def _bad_token(chunk: Chunk, problem: UnexpectedToken) -> NetruleError:
@@ -100,21 +106,37 @@ def _bad_token(chunk: Chunk, problem: UnexpectedToken) -> NetruleError:
     ]
     line, column = token.line or 1, token.column or 1
     place = chunk.place(line, column, 1 if token.type == "_NL" else len(token))
+    is_end = token.type == "$END"
+    if is_end:
+        line = token.end_line or line
+        place = chunk.place(line, token.end_column or column)
+    hint = None if is_end else syntax_hint(chunk.text, line, column)
     before = place.text[: column - 1].split()
     # `mach y = ...` fails at `y`, since `mach` alone is a fine clause.
-    stray = len(before) == 1 and before[0] not in (*_KEYWORDS, *_VERBS, *DECLARATIONS)
-    if stray and (hint := suggest(before[0], (*_KEYWORDS, *_VERBS))):
-        word = chunk.place(line, place.text.index(before[0]) + 1, len(before[0]))
-        return error("syntax", f'"{before[0]}" is not a keyword', word, hint)
+    if len(before) == 1 and before[0] not in (*_KEYWORDS, *_VERBS, *DECLARATIONS) and not is_end:
+        start = place.text.index(before[0]) + 1
+        meant = syntax_hint(chunk.text, line, start) or suggest(before[0], (*_KEYWORDS, *_VERBS))
+        if meant and before[0].isalpha():
+            word = chunk.place(line, start, len(before[0]))
+            return error("syntax", f'"{before[0]}" is not a keyword', word, meant)
     if "NUMBER" in accepted:
         expected = ["a name, a value or an op"]
     else:
         expected = [f'"{word}"' for word in words]
         expected += [text for name, text in _DESCRIPTIONS.items() if name in accepted]
-    found = _DESCRIPTIONS[token.type] if token.type in ("$END", "_NL") else f'"{token}"'
-    hint = suggest(token, words) if token.type in ("NAME", "KIND") else None
-    unclosed = {"RPAR", "RSQB"} & accepted and token.type != "NAME"
-    hint = hint or ("is a bracket before this left open?" if unclosed else None)
+    is_described = token.type in ("$END", "_NL", "STRING")
+    found = _DESCRIPTIONS[token.type] if is_described else f'"{token}"'
+    if {"RPAR", "RSQB"} & accepted:
+        is_comma = token.type in ("NAME", "KIND", "NUMBER", "_CONST")
+        hint = hint or (
+            "is a comma missing?" if is_comma else "is a bracket before this left open?"
+        )
+    hint = hint or (suggest(token, words) if token.type in ("NAME", "KIND") else None)
+    if chunk.shown:
+        hint = "braces in a message hold one expression; write {{ and }} for plain ones"
+    hint = hint or (hint_at_the_end(chunk.keyword) if is_end else None)
+    if len(expected) > 4:
+        return error("syntax", f"{found} cannot stand here", place, hint)
     return error("syntax", f"expected {' or '.join(expected)}, but found {found}", place, hint)
 
 

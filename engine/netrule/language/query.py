@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Protocol
 
 import sqlalchemy as sa
@@ -16,7 +15,7 @@ from netrule.graph.tables import ENTITY_TABLES, SHAPE_COLUMNS, tables
 from netrule.language import functions, tensor_functions
 from netrule.language import syntax as s
 from netrule.language.compiled import Columns, Needs
-from netrule.language.kinds import Kind, argument_hint, resolve_kind
+from netrule.language.kinds import Kind, argument_hint, check_slot_order, resolve_kind
 from netrule.language.scope import Scope, Source, Value, constant, macro, model_of, named, subscript
 
 MAX_CLAUSES = 100
@@ -320,7 +319,8 @@ class QueryBuilder:
             case s.Variable(name=name):
                 if found := self._find(node):
                     return found
-                help = suggest(name, self.scope.names()) or "bind it in a pattern or a relation"
+                unbound = 'bind it in a pattern or a relation, outside any "not" or aggregate'
+                help = suggest(name, self.scope.names()) or unbound
                 raise Unbound(
                     Diagnostic("unbound_variable", f'nothing binds "{name}"', node.place, help)
                 )
@@ -344,6 +344,7 @@ class QueryBuilder:
                 combine: Callable[..., Any] = getattr(sa, f"{node.operator}_")
                 return Value(combine(*map(self.condition, operands)), "bool")
             case s.Operation(operands=operands):
+                self._check_kind_names(node)
                 return functions.operate(node, [self.value(operand) for operand in operands])
             case s.Aggregate():
                 return self._aggregate(node)
@@ -358,6 +359,15 @@ class QueryBuilder:
                     raise error("unknown_name", message, place, self._hint_for_call(name))
                 return functions.call(node, [self.value(argument) for argument in node.arguments])
         raise error("syntax", f'"{node.source}" cannot stand here', node.place)
+
+    def _check_kind_names(self, node: s.Operation) -> None:
+        """Refuse `op.kind == "Cnov"`, which would quietly never hold."""
+        match node.operator, node.operands:
+            case "==" | "!=" | "in", [s.Attribute(name="kind"), s.Literal() | s.ListOf() as texts]:
+                for text in texts.walk():
+                    is_whole = text is not texts or node.operator != "in"
+                    if is_whole and isinstance(text, s.Literal) and isinstance(text.value, str):
+                        resolve_kind(s.Variable(text.place, text.value), self.names.signatures)
 
     def _hint_for_call(self, name: str) -> str | None:
         if name in functions.AGGREGATES:
@@ -409,7 +419,10 @@ class QueryBuilder:
     def _aggregate(self, node: s.Aggregate) -> Value:
         if node.function not in functions.AGGREGATES:
             message = f'there is no aggregate "{node.function}"'
-            raise _unknown(message, node.place, node.function, functions.AGGREGATES)
+            help = f"the aggregates are {', '.join(functions.AGGREGATES)}"
+            raise error(
+                "unknown_name", message, replace(node.place, width=len(node.function)), help
+            )
 
         def build(scope: Scope) -> Value:
             # Each distinct binding of the named variables counts once.
@@ -530,11 +543,7 @@ def _blob_variables(nodes: Sequence[s.Node]) -> list[s.Variable]:
             elif not isinstance(node, s.Op | s.Call):
                 help = 'write "const k", and test its value with "require k == 1"'
             raise error("syntax", "an input in a pattern is a name", node.place, help)
-    for before, after in pairwise(variables):
-        if before.rest or (before.optional and not (after.optional or after.rest)):
-            raise error(
-                "syntax", 'inputs with "?" come last, and then one with "..."', before.place
-            )
+    check_slot_order(variables)
     return variables
 
 

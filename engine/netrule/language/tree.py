@@ -143,6 +143,8 @@ class TreeBuilder(Transformer[Token, Any]):
         return s.Operation(self._at(meta), "if", [test, then, otherwise])
 
     def binary(self, meta: Meta, left: s.Node, operator: Token, right: s.Node) -> s.Node:
+        if operator in ("==", "!=") and isinstance(right, s.Op) and right.kinds:
+            raise _bare_word(right.kinds[0])
         return s.Operation(self._at(meta), str(operator), [left, right])
 
     def unary(self, meta: Meta, operator: Token, operand: s.Node) -> s.Node:
@@ -211,6 +213,9 @@ class TreeBuilder(Transformer[Token, Any]):
 
     def op(self, meta: Meta, kinds: list[s.Variable], items: list[s.Node] | None) -> s.Op:
         items = items or []
+        for item in items:
+            if isinstance(item, s.Op) and item.inputs is None and item.outputs and item.kinds:
+                raise _bare_word(item.kinds[0])
         spreads = [item for item in items if isinstance(item, _Spread)]
         if len(spreads) > 1:
             raise _wrong(spreads[1], "an op takes its arguments from one other op at most")
@@ -243,6 +248,12 @@ def _text(quoted: str) -> str:
 
 def _wrong(node: s.Node, message: str) -> NetruleError:
     return error("syntax", message, node.place)
+
+
+def _bare_word(word: s.Variable) -> NetruleError:
+    is_keyword = word.name.lower() in ("true", "false", "none")
+    help = f"write {word.name.lower()}" if is_keyword else f'a text goes in quotes: "{word.name}"'
+    return error("syntax", f"expected a value, but {word.name} would be an op", word.place, help)
 
 
 def _op(node: s.Node, what: str) -> s.Op:

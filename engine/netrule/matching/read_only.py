@@ -39,7 +39,8 @@ def checked_sql(connection: duckdb.DuckDBPyConnection, relation: CompiledRelatio
     if not given:
         found = len(connection.sql(body).columns)
         if found != len(computed):
-            message = f"{relation.name} declares {len(computed)} columns, and its SQL gives {found}"
+            message = f"{relation.name} declares ({', '.join(computed)}), and its SQL gives {found}"
+            message += f" column{'s' * (found != 1)}"
             raise error("wrong_arity", message, query.place)
     columns = (f"{_column(relation, n)} AS {identifier(n)}" for n in relation.columns.types)
     names = ", ".join(map(identifier, computed))

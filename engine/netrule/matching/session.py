@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from netrule.database.database import Database
-from netrule.database.sql_text import identifier, literal
+from netrule.database.sql_text import identifier, literal, words
 from netrule.errors import NetruleError, Place, error
 from netrule.graph.graph import Graph
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, given_name
@@ -130,8 +130,16 @@ class Session:
     def _create(self, relation: CompiledRelation, sql: str) -> None:
         name, place = identifier(relation.name), relation.clauses[0].place
         if given := relation.columns.given:
-            parameters = ", ".join(map(given_name, given))
-            self._execute(f"CREATE OR REPLACE MACRO {name}({parameters}) AS TABLE {sql}", place)
+            # DuckDB pastes arguments in as text. In a row of their own, no name of the body's can
+            # capture one of the caller's.
+            parameters = ", ".join(f"argument_{column}" for column in given)
+            row = f'(SELECT {parameters}) AS "@given"({", ".join(map(given_name, given))})'
+            body = f'SELECT "@rows".* FROM {row}, LATERAL ({sql}) AS "@rows"'
+            if relation.is_sql and "order" in words(sql):
+                numbered = f'SELECT *, row_number() OVER () AS "@order" FROM ({sql})'
+                body = f'SELECT "@rows".* EXCLUDE ("@order") FROM {row}, LATERAL ({numbered})'
+                body += ' AS "@rows" ORDER BY "@order"'
+            self._execute(f"CREATE OR REPLACE MACRO {name}({parameters}) AS TABLE {body}", place)
         else:
             limit = " LIMIT 0" * self._dry
             self._execute(f"CREATE OR REPLACE TABLE {name} AS {sql}{limit}", place)
