@@ -22,7 +22,7 @@ import numpy as np
 
 import netrule
 from inference import contender
-from netrule.formats.caffe2.model_files import open_model
+from netrule.formats.discovery import open_model
 from netrule.graph.to_program import to_program
 
 GOLDENS = Path(__file__).resolve().parents[2] / "shared" / "goldens"

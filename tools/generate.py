@@ -8,7 +8,7 @@ from pathlib import Path
 
 from grpc_tools import protoc
 
-from netrule.graph.signatures import Signature, builtin_signatures
+from netrule.graph.signatures import FORMATS, Signature, builtin_signatures
 from netrule.graph.tables import tables
 from netrule.language.library import builtin_library
 from netrule.language.outline import Chunk
@@ -20,13 +20,13 @@ ROOT = Path(__file__).resolve().parents[1]
 def generated() -> dict[Path, bytes]:
     pages = {"tables": _tables_page(), "ops": _ops_page(), "rules": _rules_page()}
     files = {ROOT / "docs" / f"{name}.md": text.encode() for name, text in pages.items()}
-    return files | {ROOT / "schema" / "caffe2.desc": _descriptor()}
+    return files | {ROOT / "schema" / f"{name}.desc": _descriptor(name) for name in FORMATS}
 
 
-def _descriptor() -> bytes:
+def _descriptor(name: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        target = Path(folder, "caffe2.desc")
-        protoc.main(["protoc", f"-I{ROOT / 'schema'}", f"-o{target}", "caffe2.proto"])
+        target = Path(folder, "descriptor")
+        protoc.main(["protoc", f"-I{ROOT / 'schema'}", f"-o{target}", f"{name}.proto"])
         return target.read_bytes()
 
 

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from netrule.errors import error
 from netrule.formats import wire
 from netrule.formats.caffe2 import fills, messages, stored
-from netrule.formats.caffe2.messages import OP_FIELD, to_bytes
+from netrule.formats.caffe2.messages import OP_FIELD
 from netrule.formats.caffe2.placement import write_placement
+from netrule.formats.protobuf import to_bytes
 from netrule.graph.settings import Placement, Unspellable
 from netrule.graph.tensors import TensorType
 from netrule.model import Model, load

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from netrule.errors import Diagnostic, NetruleError, Place, error
-from netrule.formats.caffe2 import messages, save
-from netrule.formats.caffe2.model_files import ModelFiles, find_models, open_model
-from netrule.formats.caffe2.stored import DTYPE_NUMBERS
+from netrule.formats.caffe2.model_files import ModelFiles
+from netrule.formats.discovery import find_models, open_model
+from netrule.formats.files import Files
+from netrule.formats.onnx.tensors import DTYPE_NUMBERS
 from netrule.graph.graph import Graph
 from netrule.graph.interface import computed_inputs, interface
 from netrule.graph.tensors import UNKNOWN, TensorType
@@ -35,7 +36,7 @@ class Model:
     """A network with its weights. It never changes: `optimize` returns another."""
 
     def __init__(
-        self, files: ModelFiles, graph: Graph | None = None, report: Report | None = None
+        self, files: Files, graph: Graph | None = None, report: Report | None = None
     ) -> None:
         self.files = files
         self.graph = graph or files.graph()
@@ -105,17 +106,19 @@ class Model:
             graph = files.graph(signatures)
         return Model(*optimize(files, graph, job, verify, inputs))
 
-    def save(self, folder: PathLike, *, text: bool = False) -> None:
-        """Write `predict_net.pb` and `init_net.pb`, or with `text` their `.pbtxt` forms."""
-        save.save(self.files, Path(folder), text)
+    def save(self, path: PathLike, *, text: bool = False) -> None:
+        """Write an `.onnx` file, or a folder with `predict_net` and `init_net`, binary or text."""
+        self.files.save(Path(path), text)
 
     def to_proto(self) -> Any:
-        """Return the predict net as a protobuf NetDef."""
-        return messages.public("NetDef").FromString(self.files.net.whole.read())
+        """Return the model as an `onnx.ModelProto`, or its predict net as a NetDef."""
+        return self.files.to_proto()
 
     def init_proto(self) -> Any:
         """Return the init net as a protobuf NetDef."""
-        return messages.public("NetDef").FromString(b"".join(save.init_pieces(self.files)))
+        if not isinstance(self.files, ModelFiles):
+            raise error("bad_option", "an ONNX model has no init net", self.graph.path)
+        return self.files.init_proto()
 
     def compile(
         self, backend: str = "auto", *, precision: str = "f32", threads: int | None = None
@@ -184,7 +187,7 @@ def load_all(*paths: PathLike) -> tuple[list[Model], list[Diagnostic]]:
             if not Path(path).is_dir():
                 raise NetruleError(*reasons)
             raise NetruleError(
-                Diagnostic("no_model", "there is no Caffe2 model here", Place(str(path))), *reasons
+                Diagnostic("no_model", "there is no model here", Place(str(path))), *reasons
             )
         skipped += [replace(reason, severity="warning") for reason in reasons]
     return models, skipped

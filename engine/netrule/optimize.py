@@ -11,8 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
-from netrule.formats.caffe2.model_files import ModelFiles
-from netrule.formats.caffe2.save import written_back
+from netrule.formats.files import Files
 from netrule.graph.graph import Graph
 from netrule.graph.signatures import Signatures
 from netrule.graph.to_program import to_program
@@ -73,8 +72,8 @@ class Job:
 
 
 def optimize(
-    files: ModelFiles, graph: Graph, job: Job, verify: bool, inputs: Mapping[str, Any] | None
-) -> tuple[ModelFiles, Graph, Report]:
+    files: Files, graph: Graph, job: Job, verify: bool, inputs: Mapping[str, Any] | None
+) -> tuple[Files, Graph, Report]:
     """Return the rewritten model's files and graph, and what was done."""
     rewriter = Rewriter(graph, job.parameters, job.skip)
     applied: Counter[str] = Counter()
@@ -100,8 +99,8 @@ def optimize(
 
 
 def cut(
-    files: ModelFiles, graph: Graph, inputs: Sequence[str], outputs: Sequence[str]
-) -> tuple[ModelFiles, Graph]:
+    files: Files, graph: Graph, inputs: Sequence[str], outputs: Sequence[str]
+) -> tuple[Files, Graph]:
     """Return the part of a model between blobs that ops write, `inputs`, and `outputs`."""
     rewriter = Rewriter(with_interface(graph, inputs, outputs), {})
     for _ in rewriter.run([load_rules("cut")]):
@@ -116,8 +115,8 @@ def _changes_results(rule_set: RuleSet) -> bool:
     return any(getattr(rule_set.compiler.library.find(name), "inexact", False) for name in names)
 
 
-def _reloaded(files: ModelFiles, original: Graph, intended: Graph) -> tuple[ModelFiles, Graph]:
-    new_files = written_back(files, original, intended)
+def _reloaded(files: Files, original: Graph, intended: Graph) -> tuple[Files, Graph]:
+    new_files = files.written_back(original, intended)
     loaded = new_files.graph(intended.signatures)
     ops, loaded_ops = check_dataflow(intended, loaded)
     history = {"rule": intended.ops.rule[ops], "sources": intended.ops.sources[ops]}

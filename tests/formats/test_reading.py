@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import netrule
 from netrule.formats import wire
 from netrule.formats.caffe2 import messages
-from netrule.formats.caffe2.read import MAX_NESTING
+from netrule.formats.pools import MAX_NESTING
 from netrule.formats.source import Source
 
 TEXT = """\

@@ -3,7 +3,7 @@
 import pytest
 
 from netrule.errors import NetruleError
-from netrule.formats.caffe2.model_files import open_model
+from netrule.formats.discovery import open_model
 from netrule.graph.to_program import to_program
 from netrule.ops.sample_inputs import sample_inputs
 from netrule.runtime import Runner

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from netrule.formats.caffe2.model_files import open_model
+from netrule.formats.discovery import open_model
 from netrule.graph.tensors import TensorType, type_of
 from netrule.graph.to_program import to_program
 from netrule.ops.inference import infer

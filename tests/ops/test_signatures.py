@@ -1,6 +1,6 @@
 import json
 
-from netrule.formats.caffe2.model_files import open_model
+from netrule.formats.discovery import open_model
 from netrule.graph.signatures import builtin_signatures, count_range
 from support.op_nets import op
 from support.shared import SHARED, needs_shared

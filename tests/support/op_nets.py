@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from netrule.formats.caffe2.model_files import open_model
+from netrule.formats.discovery import open_model
 from netrule.graph.to_program import to_program
 from netrule.runtime import Runner
 

@@ -20,7 +20,6 @@ _SIGNS: list[tuple[bytes, str, str | None]] = [
     (rb"\A\x80[\x02-\x05]", "a Python pickle", None),
     (rb"\A....TFL3", "a TensorFlow Lite model", None),
     (rb"(?i)\A\s*<(!doctype|html)", "a web page", "download the raw file, not the page about it"),
-    (rb"\A\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a]", "an ONNX model", None),
     (
         rb"\A\n.{1,5}\n.{2,200}?\x12.(Placeholder|Const|NoOp|Var)|(?m:^\s*node\s*\{)",
         "a TensorFlow graph",
@@ -38,6 +37,6 @@ def recognise(head: bytes, path: str) -> NetruleError | None:
     """Return the error for a file that starts with `head`, if it is of a known foreign kind."""
     for sign, description, help in _SIGNS:
         if re.search(sign, head, re.DOTALL):
-            message = f"this seems to be {description}, not a Caffe2 NetDef"
+            message = f"this seems to be {description}, not a Caffe2 or ONNX model"
             return error("not_a_model", message, path, help)
     return None

@@ -132,7 +132,7 @@ class Flow:
 
     def _pinned(self, held: Array) -> Array:
         blobs = self._graph.blobs
-        foreign = (blobs.role != Role.ACTIVATION) | (blobs.net != MAIN_NET)
+        foreign = (blobs.role != Role.ACTIVATION) | (blobs.net != MAIN_NET) | blobs.omitted
         result: Array = (held | foreign | self.is_output) & blobs.alive
         return result
 

@@ -76,6 +76,8 @@ class Blobs(Columns):
     """The input or weight whose last version this is, which the next run reads."""
     volatile: Array = _column(False, bool)
     """It shares storage through an alias, and a later write can change it."""
+    omitted: Array = _column(False, bool)
+    """It has the empty name, and stands for an optional input or output that is left out."""
     became: Array = _column(NONE)
     """The blob that a rule put in its place."""
     alive: Array = _column(True, bool)

@@ -32,6 +32,25 @@ class Settings:
     signature: Signature | None = None
     spelling: Spelling | None = None
     problem: str | None = None
+    domain: str = ""
+
+    @property
+    def identity(self) -> object:
+        """Equal for settings that mean the same and are written the same."""
+        spelt = self.spelling.args if self.spelling else {}
+        is_stored = self.spelling or self.stored
+        others = {
+            n: v
+            for n, v in self.args.items()
+            if not is_stored or (n in spelt and spelt[n].input is not None)
+        }
+        return (
+            self.type,
+            self.domain,
+            self.kind,
+            tuple(a.encoded for a in self.stored),
+            repr(others),
+        )
 
     @property
     def kind(self) -> str | None:
@@ -74,6 +93,10 @@ class Dialect(Protocol):
 
     has_names: bool
     """Whether ops find their blobs by name, so that names can clash."""
+    reuses_names: bool
+    """Whether a name may be written more than once."""
+    lists_weights: bool
+    """Whether weights are among a net's stated inputs."""
 
     def spell(
         self,

@@ -5,6 +5,7 @@ They are read from `schema/ops/*.toml`; `schema/ops/README.md` gives the keys.
 
 from __future__ import annotations
 
+import math
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 from netrule.resources import SCHEMA
 
-FORMATS = ("caffe2",)
+FORMATS = ("caffe2", "onnx")
 _TYPE_OF_DEFAULT = {bool: "bool", int: "int", float: "float", str: "str"}
 
 
@@ -51,6 +52,8 @@ class ArgumentSpelling:
     per_axis: int = 1
     negate: bool = False
     values: Mapping[str, Any] | None = None
+    input: int | None = None
+    dtype: str = "int64"
 
     @property
     def names(self) -> list[str]:
@@ -71,6 +74,14 @@ class Spelling:
     takes_inputs: bool = True
     min_inputs: int = 0
     min_outputs: int = 0
+    max_inputs: float = math.inf
+    max_outputs: float = math.inf
+    domain: str = ""
+    since: int = 1
+    until: float = math.inf
+    requires: Sequence[str] = ()
+    ignores: Sequence[str] = ()
+    tolerates: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,13 +126,16 @@ class Signatures(Mapping[str, Signature]):
 
     def __init__(self, signatures: Iterable[Signature]) -> None:
         self._by_kind = {signature.kind: signature for signature in signatures}
-        self.by_type = {
-            (format, type): (signature, spelling)
-            for signature in self._by_kind.values()
-            for format, spellings in signature.spellings.items()
-            for spelling in spellings
-            for type in spelling.types
-        }
+        self.all_by_type: dict[tuple[str, str], list[tuple[Signature, Spelling]]] = {}
+        """An ONNX type may be several kinds, by its opset and its attributes."""
+        for signature in self._by_kind.values():
+            for format, spellings in signature.spellings.items():
+                for spelling in spellings:
+                    for type in spelling.types:
+                        self.all_by_type.setdefault((format, type), []).append(
+                            (signature, spelling)
+                        )
+        self.by_type = {key: candidates[0] for key, candidates in self.all_by_type.items()}
 
     def __getitem__(self, kind: str) -> Signature:
         return self._by_kind[kind]
@@ -138,12 +152,14 @@ def builtin_signatures() -> Signatures:
     """Return the signatures in `schema/ops/`."""
     entries: dict[str, Any] = {}
     for path in sorted((SCHEMA / "ops").glob("*.toml")):
-        entries |= tomllib.loads(path.read_text(encoding="utf-8"))
+        entries = _merged(entries, tomllib.loads(path.read_text(encoding="utf-8")))
 
     def inherit(kind: str) -> dict[str, Any]:
         entry = dict(entries[kind])
-        for parent in reversed(entry.pop("like", [])):
-            entry = _merged(inherit(parent), entry)
+        for parent in reversed([*entry.pop("like", []), *entry.pop("also_like", [])]):
+            # A spelling in ONNX is one kind's alone, unless it is a template's.
+            shared = {k: v for k, v in inherit(parent).items() if k != "onnx" or parent[0] == "_"}
+            entry = _merged(shared, entry)
         return entry
 
     kinds = (kind for kind in entries if not kind.startswith("_"))
@@ -158,7 +174,10 @@ def make_signature(kind: str, entry: Mapping[str, Any]) -> Signature:
     for format in FORMATS:
         common = dict(keys.pop(format, {"types": []}))
         variants: list[dict[str, Any]] = [{}, *common.pop("variants", [])]
-        spelt = (_spelling(kind, args, _merged(common, variant)) for variant in variants)
+        spelt = (
+            _spelling(kind, args if format == "caffe2" else (), _merged(common, variant))
+            for variant in variants
+        )
         spellings[format] = [spelling for spelling in spelt if spelling.types]
     inputs = [Slot.parse(text) for text in keys.pop("inputs", ["x"])]
     outputs = [Slot.parse(text) for text in keys.pop("outputs", ["y"])]
@@ -182,7 +201,10 @@ def _argument(declared: Any) -> Argument:
 
 def _spelling(kind: str, args: Iterable[str], keys: dict[str, Any]) -> Spelling:
     declared = keys.pop("args", {})
-    spelt = {name: ArgumentSpelling(**{"name": name} | declared.get(name, {})) for name in args}
+    spelt = {
+        name: ArgumentSpelling(**{"name": name} | declared.get(name, {}))
+        for name in (*args, *declared)
+    }
     enforced = [(i, o) for i, o in keys.pop("enforced", [])]
     in_place = [(i, o) for i, o in keys.pop("in_place", [])] + enforced
     return Spelling(keys.pop("types", [kind]), spelt, in_place, enforced, **keys)

@@ -31,7 +31,7 @@ class TensorType(NamedTuple):
 
     @property
     def bytes(self) -> int | None:
-        if self.elements is None or self.dtype in (None, "string"):
+        if self.elements is None or str(self.dtype).removeprefix("q") not in np.sctypeDict:
             return None
         return self.elements * np.dtype(str(self.dtype).removeprefix("q")).itemsize
 

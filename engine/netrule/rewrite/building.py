@@ -51,7 +51,7 @@ class Builder:
         self.graph = graph = footprint.graph
         self.settings = list(graph.settings)
         self.placements = {placement: index for index, placement in enumerate(graph.placements)}
-        self._settings_ids = {_identity(s): i for i, s in reversed([*enumerate(self.settings)])}
+        self._settings_ids = {s.identity: i for i, s in reversed([*enumerate(self.settings)])}
         consumed, count = footprint.consumed, self.matches.count
         self._first_op = np.full(count, NONE)
         self._first_op[consumed.match[::-1]] = consumed.id[::-1]
@@ -119,7 +119,7 @@ class Builder:
             if build.type and build.type not in spelling.types:
                 raise Unspellable(f"{build.type} cannot have these arguments")
             settings = replace(settings, type=build.type or settings.type)
-        if (index := self._settings_ids.setdefault(_identity(settings), len(self.settings))) == len(
+        if (index := self._settings_ids.setdefault(settings.identity, len(self.settings))) == len(
             self.settings
         ):
             self.settings.append(settings)
@@ -262,13 +262,16 @@ def as_weights(
         placement=placed[index],
         overwrites=NONE,
     )
-    ports = Ports.concat([graph.ports, Ports.of(len(blobs), blob=blobs, form=input_form(graph))])
+    listed = blobs if graph.dialect.lists_weights else blobs[:0]
+    ports = Ports.concat([graph.ports, Ports.of(len(listed), blob=listed, form=input_form(graph))])
     return replace(graph, blobs=changed, ports=ports, placements=list(placements))
 
 
 def input_form(graph: Graph) -> Form:
     """Return how the net states its inputs, and so how it must state a new one."""
     ports = graph.ports
+    if not graph.dialect.reuses_names:
+        return Form.LIST
     return Form(ports.form[~ports.is_output & (ports.net == MAIN_NET)].max(initial=Form.IMPLIED))
 
 
@@ -281,8 +284,3 @@ def _edges(ops: Array, pairs: Pairs, writes: bool) -> Edges:
 def _can_be_in_place(settings: Settings) -> bool:
     signature, spelling = settings.signature, settings.spelling
     return bool(signature and signature.keeps_shape and spelling and (0, 0) in spelling.in_place)
-
-
-def _identity(settings: Settings) -> object:
-    stored = tuple(argument.encoded for argument in settings.stored)
-    return settings.type, settings.kind, stored if settings.spelling else repr(settings.args)

@@ -22,7 +22,7 @@ from netrule.rewrite.rounds import Rewriter
 class _ExecutorDialect:
     """The executor takes every kind as it is, and finds blobs by id."""
 
-    has_names = False
+    has_names = reuses_names = lists_weights = False
 
     def spell(
         self,

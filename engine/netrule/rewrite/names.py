@@ -70,9 +70,9 @@ def find_losers(graph: Graph, groups: Array, newcomers: Array) -> Array:
     end = np.maximum(2 * flow.written_at + 1, 2 * flow.last_read_at)
     is_read_source = (blobs.role != Role.ACTIVATION) & (flow.read_count > 0)
     is_read_source[blobs.carries[blobs.carries != NONE]] = False
-    end[flow.is_output | is_read_source] = FOREVER
+    end[flow.is_output | is_read_source | (not graph.dialect.reuses_names)] = FOREVER
 
-    rows = np.flatnonzero(blobs.alive & (blobs.net == MAIN_NET))
+    rows = np.flatnonzero(blobs.alive & (blobs.net == MAIN_NET) & ~blobs.omitted)
     rows = rows[np.lexsort((start[rows], blobs.name[rows]))]
     clashes = (blobs.name[rows[1:]] == blobs.name[rows[:-1]]) & (start[rows[1:]] <= end[rows[:-1]])
     rows = rows[np.isin(blobs.name[rows], blobs.name[rows[1:][clashes]])]
@@ -115,7 +115,7 @@ def pinned_windows(graph: Graph, pinned: Array, last_read_at: Array) -> tuple[Ar
     blobs, written_at = graph.blobs, graph.flow.written_at
     since, until = np.full(len(blobs), -FOREVER), np.full(len(blobs), FOREVER)
     if graph.dialect.has_names:
-        rows = np.flatnonzero(pinned & (blobs.net == MAIN_NET))
+        rows = np.flatnonzero(pinned & (blobs.net == MAIN_NET) & ~blobs.omitted)
         rows = rows[np.lexsort((written_at[rows], blobs.name[rows]))]
         same = blobs.name[rows[1:]] == blobs.name[rows[:-1]]
         earlier, later = rows[:-1][same], rows[1:][same]

@@ -26,6 +26,8 @@ def rename_like(matches: Matches, action: syntax.RenameLike) -> tuple[Graph, Arr
     matches.refuse_matches(
         (subject == NONE) | (model == NONE) | (subject == model), "it needs two blobs"
     )
+    if not graph.dialect.reuses_names:
+        matches.refuse_matches(everyone, "this format writes each name once")
     is_forward = flow.written_at[model] < flow.written_at[subject]
     early, late = np.where(is_forward, model, subject), np.where(is_forward, subject, model)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from netrule.graph.columns import NONE, ids, mask
 from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.operands import with_operand_arguments
 from netrule.graph.settings import Unspellable
 from netrule.graph.tensors import Array
 from netrule.language import syntax
@@ -19,6 +20,7 @@ from netrule.rewrite.evaluation import NoValue, evaluate
 from netrule.rewrite.guards import Footprint
 from netrule.rewrite.matches import Matches, Pairs
 from netrule.rewrite.names import with_fresh_names
+from netrule.rewrite.operands import with_operand_inputs
 
 
 def replace_ops(matches: Matches) -> tuple[Graph, Array]:
@@ -101,7 +103,8 @@ def replace_ops(matches: Matches) -> tuple[Graph, Array]:
         graph = _with_own_names(graph, folded)
     if len(becomes):
         graph = forwarding.apply_forwards(graph, becomes)
-    return _tidied(_renumbered(graph, new_times)), chosen
+    graph = with_operand_inputs(_renumbered(graph, new_times), len(matches.graph.ops), rule.name)
+    return with_operand_arguments(_tidied(graph)), chosen
 
 
 def _forwards(matches: Matches) -> tuple[Pairs, Array]:

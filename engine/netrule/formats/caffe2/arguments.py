@@ -159,7 +159,7 @@ def _dtype(found: StoredArgument) -> str:
 class Caffe2Dialect:
     """Spells the kinds that rules build as Caffe2 ops."""
 
-    has_names = True
+    has_names = reuses_names = lists_weights = True
 
     def __init__(self, file: NetFile, signatures: Signatures) -> None:
         self._file = file

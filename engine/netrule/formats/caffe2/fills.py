@@ -13,8 +13,9 @@ from google.protobuf.message import DecodeError
 from netrule.errors import error
 from netrule.formats import wire
 from netrule.formats.caffe2 import messages, stored
-from netrule.formats.caffe2.messages import ARG_FIELD, to_bytes
+from netrule.formats.caffe2.messages import ARG_FIELD
 from netrule.formats.caffe2.net_file import VALUES, NetFile
+from netrule.formats.protobuf import to_bytes
 from netrule.graph.columns import objects
 from netrule.graph.settings import StoredArgument, Unspellable
 from netrule.graph.tensors import Array, Quantized, Tensor, TensorType, type_of

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from netrule.formats.caffe2 import messages, text
-from netrule.formats.caffe2.messages import to_bytes
 from netrule.formats.caffe2.net_file import VALUES, NetFile, read_binary
+from netrule.formats.protobuf import to_bytes
 from netrule.formats.source import Source
 from netrule.graph.settings import Settings
 

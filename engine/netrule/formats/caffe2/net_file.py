@@ -12,8 +12,10 @@ from google.protobuf.message import DecodeError
 
 from netrule.errors import NetruleError, error
 from netrule.formats import strangers, wire
-from netrule.formats.caffe2 import messages, op_columns, text
+from netrule.formats.caffe2 import messages, text
+from netrule.formats.caffe2.columns import OpColumns
 from netrule.formats.caffe2.messages import ARG_FIELD, OP_FIELD
+from netrule.formats.protobuf import to_text
 from netrule.formats.source import Source, Span
 
 MAX_FILE_BYTES = 2**31 - 1
@@ -54,8 +56,8 @@ class NetFile:
         return Span(self.source, 0, self.source.size)
 
     @cached_property
-    def columns(self) -> op_columns.OpColumns:
-        return op_columns.decode(self.records)
+    def columns(self) -> OpColumns:
+        return OpColumns(self.records)
 
     @cached_property
     def written_names(self) -> set[str]:
@@ -175,7 +177,7 @@ def _plan(source: Source, is_text: bool) -> NetruleError | None:
         return None
     return error(
         "plan_def",
-        f'this is the PlanDef "{messages.to_text(plan.name)}", a schedule of '
+        f'this is the PlanDef "{to_text(plan.name)}", a schedule of '
         f"{len(plan.network)} nets, not a NetDef",
         source.name,
         "save the net that you want from its `network` list as a file of its own",

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
 from netrule.errors import NetruleError, error
 from netrule.formats.caffe2 import messages
 from netrule.formats.caffe2.net_file import NetFile, read_net
+from netrule.formats.protobuf import to_text
 from netrule.formats.source import Source
 
 _INIT_WORDS = {"init", "weights", "params"}
@@ -69,9 +71,11 @@ class Folder:
         inits = self._inits_by_key.get(_key(Path(net.name), _ROLE_WORDS))
         return inits and _key(inits[0], _ROLE_WORDS)
 
-    def problems(self) -> list[NetruleError]:
+    def problems(self, ignored: Collection[Path] = ()) -> list[NetruleError]:
         """Return why each file that is named like a net is not one."""
-        read = (self.read(path) for path in self.files if _has_net_suffix(path))
+        read = (
+            self.read(path) for path in self.files if _has_net_suffix(path) and path not in ignored
+        )
         return [result for result in read if isinstance(result, NetruleError)]
 
     def init_for(self, net: NetFile) -> NetFile | None:
@@ -79,7 +83,7 @@ class Folder:
         path = Path(net.name)
         header = net.header
         wanted = net.free_names.union(
-            map(messages.to_text, (*header.external_input, *header.external_output))
+            map(to_text, (*header.external_input, *header.external_output))
         )
         same_name = self._inits_by_key.get(_key(path, _ROLE_WORDS), [])
         loose = _ROLE_WORDS | _STAGE_WORDS

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from netrule.formats.caffe2 import messages
-from netrule.formats.caffe2.messages import to_bytes, to_text
+from netrule.formats.protobuf import to_bytes, to_text
 from netrule.graph.settings import Placement
 
 _FIELDS = ("device_type", "device_id", "node_name", "random_seed")

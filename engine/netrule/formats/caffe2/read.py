@@ -8,66 +8,28 @@ from itertools import product
 
 import numpy as np
 
-from netrule.errors import error
 from netrule.formats.caffe2.arguments import FORMAT, Caffe2Dialect, read_settings
 from netrule.formats.caffe2.init_net import Stored
-from netrule.formats.caffe2.messages import to_text
 from netrule.formats.caffe2.nested import nested_nets
 from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.placement import net_placement, read_placement
+from netrule.formats.pools import Pools, check_nesting
+from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE, distinct_rows, ids, is_first, mask, objects
 from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Net, Ops, Ports, Role
-from netrule.graph.settings import Placement, Settings
 from netrule.graph.signatures import Signatures
 from netrule.graph.tensors import Array
 from netrule.graph.versions import Versions
 
-MAX_NESTING = 24
-
 
 def read_graph(file: NetFile, tensors: Mapping[str, Stored], signatures: Signatures) -> Graph:
     """Return the graph. Each blob that exists before the first op is an INPUT, until `roles`."""
-    pools = _Pools(signatures)
+    pools = Pools(signatures)
     _NetReader(pools, file, Net("", "", NONE), tensors, lambda _: False, 0).read()
-    graph = Graph(
-        path=file.name,
-        format=FORMAT,
-        dialect=Caffe2Dialect(file, signatures),
-        signatures=signatures,
-        nets=pools.nets,
-        ops=Ops.concat(pools.ops),
-        blobs=Blobs.concat(pools.blobs),
-        edges=Edges.concat(pools.edges),
-        ports=Ports.concat(pools.ports),
-        names=list(pools.names),
-        settings=pools.settings,
-        placements=list(pools.placements),
-        declared={},
+    graph = pools.graph(
+        path=file.name, format=FORMAT, dialect=Caffe2Dialect(file, signatures), declared={}
     )
     return _with_volatile_blobs(_with_implied_outputs(graph))
-
-
-class _Pools:
-    """What the nets of one model add to together."""
-
-    def __init__(self, signatures: Signatures) -> None:
-        self.signatures = signatures
-        self.names: dict[str, int] = {}
-        self.placements: dict[Placement, int] = {}
-        self.settings: list[Settings] = []
-        self.nets: list[Net] = []
-        self.ops: list[Ops] = []
-        self.blobs: list[Blobs] = []
-        self.edges: list[Edges] = []
-        self.ports: list[Ports] = []
-        self.op_count = self.blob_count = 0
-
-    def name_ids(self, names: Iterable[str]) -> Array:
-        known = self.names
-        return ids(known.setdefault(name, len(known)) for name in names)
-
-    def placement_id(self, placement: Placement) -> int:
-        return self.placements.setdefault(placement, len(self.placements))
 
 
 class _NetReader:
@@ -75,15 +37,14 @@ class _NetReader:
 
     def __init__(
         self,
-        pools: _Pools,
+        pools: Pools,
         file: NetFile,
         net: Net,
         tensors: Mapping[str, Stored],
         is_outer: Callable[[int], bool],
         depth: int,
     ) -> None:
-        if depth > MAX_NESTING:
-            raise error("too_deep", f"nets are nested more than {MAX_NESTING} deep", file.name)
+        check_nesting(depth, file.name)
         self.pools, self.file, self.tensors = pools, file, tensors
         self.is_outer, self.depth = is_outer, depth
         self.net, self.first_op = len(pools.nets), pools.op_count

@@ -1,4 +1,4 @@
-"""From a rewritten graph back to a model's files, and from those to disk."""
+"""Write a Caffe2 model's files to disk."""
 
 from __future__ import annotations
 
@@ -6,37 +6,21 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from netrule.errors import error
 from netrule.formats.atomic import Writer, write_files
 from netrule.formats.caffe2 import text, value_info
-from netrule.formats.caffe2.init_net import Stored
-from netrule.formats.caffe2.model_files import ModelFiles
 from netrule.formats.caffe2.net_file import MAX_FILE_BYTES, read_binary
 from netrule.formats.caffe2.write_init import write_init
-from netrule.formats.caffe2.write_net import write_net
 from netrule.formats.source import Source
-from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.graph import Role
 from netrule.graph.tensors import TensorType
 
-
-def written_back(files: ModelFiles, original: Graph, graph: Graph) -> ModelFiles:
-    """Return the files of `graph`, which rules made from `original`, the graph of `files`."""
-    net = read_binary(Source(files.net.name, write_net(files.net, original, graph)))
-    blobs = graph.blobs
-    here = blobs.alive & (blobs.net == MAIN_NET)
-    tensors = {
-        graph.blob_name(blob): Stored(blobs.tensor[blob], graph.placements[blobs.placement[blob]])
-        for blob in np.flatnonzero(here & (blobs.role != Role.ACTIVATION)).tolist()
-        if blobs.tensor[blob]
-    }
-    inputs = np.flatnonzero(here & (blobs.role == Role.INPUT)).tolist()
-    fed = {graph.blob_name(blob): blobs.evidence[blob] for blob in inputs}
-    declared = {name: type for name, type in files.declared.items() if name in fed}
-    return replace(files, net=net, rewritten=tensors, fed=fed, declared=declared)
+if TYPE_CHECKING:
+    from netrule.formats.caffe2.model_files import ModelFiles
 
 
 def init_pieces(files: ModelFiles) -> Iterable[bytes]:

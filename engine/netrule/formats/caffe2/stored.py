@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from netrule.formats.caffe2 import messages
-from netrule.formats.caffe2.messages import to_bytes, to_text
 from netrule.formats.caffe2.net_file import VALUES
+from netrule.formats.protobuf import to_bytes, to_text
 from netrule.graph.settings import StoredArgument
 
 DTYPES = {

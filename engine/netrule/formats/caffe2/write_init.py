@@ -10,10 +10,11 @@ import numpy as np
 from netrule.formats import wire
 from netrule.formats.caffe2 import fills, messages
 from netrule.formats.caffe2.init_net import Stored, read_tensors
-from netrule.formats.caffe2.messages import OP_FIELD, to_bytes, to_text
+from netrule.formats.caffe2.messages import OP_FIELD
 from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.placement import net_placement, read_placement, write_placement
 from netrule.formats.caffe2.write_net import copy_of, name_and_rest
+from netrule.formats.protobuf import to_bytes, to_text
 from netrule.graph.columns import split
 from netrule.graph.settings import Placement
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from netrule.formats import wire
 from netrule.formats.caffe2 import messages, text
-from netrule.formats.caffe2.messages import OP_FIELD, to_bytes
+from netrule.formats.caffe2.messages import OP_FIELD
 from netrule.formats.caffe2.nested import nested_nets
 from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.placement import write_placement
+from netrule.formats.changes import renamed_ops
+from netrule.formats.protobuf import to_bytes
 from netrule.graph.columns import NONE, mask, objects, split
 from netrule.graph.graph import MAIN_NET, Form, Graph
 
@@ -46,12 +48,7 @@ class _Writer:
         self.original, self.graph = original, graph
         self.names = objects(map(to_bytes, graph.names))[graph.blobs.name]
         count, ops = len(original.ops), graph.ops
-        # An op that was there at the start keeps its edges, in their order.
-        before = original.edges.take(ops.alive[original.edges.op])
-        now = graph.edges.take(graph.edges.op < count)
-        renamed = original.blobs.name[before.blob] != graph.blobs.name[now.blob]
-        self.is_renamed = mask(len(ops), now.op[renamed])
-        self.is_renamed[count:] = True
+        self.is_renamed = renamed_ops(original, graph)
         self.is_moved = np.append(
             ops.placement[:count] != original.ops.placement, np.ones(len(ops) - count, bool)
         )

@@ -1,0 +1,29 @@
+"""What a model's files offer, whatever their format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from netrule.graph.graph import Graph
+from netrule.graph.signatures import Signatures
+from netrule.graph.tensors import TensorType
+
+
+class Files(Protocol):
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """The files that it was loaded from, which are never written."""
+
+    def graph(self, signatures: Signatures | None = None) -> Graph: ...
+
+    def with_inputs(self, inputs: Mapping[str, TensorType]) -> Files:
+        """Return the model with blobs that the user feeds, and whatever is known of their types."""
+
+    def written_back(self, original: Graph, graph: Graph) -> Files:
+        """Return the files of `graph`, which rules made from `original`, the graph of these."""
+
+    def save(self, path: Path, as_text: bool) -> None: ...
+
+    def to_proto(self) -> Any: ...

@@ -1,0 +1,36 @@
+"""Attributes as ONNX stores them: decoding and encoding one `AttributeProto`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from netrule.formats.onnx import messages
+from netrule.formats.protobuf import to_bytes, to_text
+from netrule.graph.settings import StoredArgument
+
+_FIELDS = {"float": (1, "f"), "int": (2, "i"), "str": (3, "s")}
+_FIELDS |= {"floats": (6, "floats"), "ints": (7, "ints"), "strs": (8, "strings")}
+_BY_NUMBER = dict(_FIELDS.values())
+
+
+def decode(encoded: bytes) -> StoredArgument:
+    attribute = messages.shallow("AttributeProto").FromString(encoded)
+    present = (
+        field.name for field, _ in attribute.ListFields() if field.name in _BY_NUMBER.values()
+    )
+    field = _BY_NUMBER.get(attribute.type) if attribute.type else next(present, None)
+    value: Any = getattr(attribute, field) if field and not attribute.ref_attr_name else None
+    if isinstance(value, bytes):
+        value = to_text(value)
+    elif value is not None and field not in ("f", "i"):
+        value = tuple(map(to_text, value) if field == "strings" else value)
+    return StoredArgument(to_text(attribute.name), value, encoded)
+
+
+def encode(name: str, value: Any, type: str) -> StoredArgument:
+    """Return an attribute of one of the types int, float and str, or their plurals."""
+    number, field = _FIELDS[type]
+    if type.startswith("str"):
+        value = to_bytes(value) if type == "str" else list(map(to_bytes, value))
+    attribute = messages.raw("AttributeProto")(name=to_bytes(name), type=number, **{field: value})
+    return decode(attribute.SerializeToString())

@@ -1,0 +1,96 @@
+"""One ONNX file, split into records without reading its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from netrule.errors import error
+from netrule.formats import wire
+from netrule.formats.onnx import messages
+from netrule.formats.onnx.messages import GRAPH_FIELD, INITIALIZER_FIELD, NODE_FIELD
+from netrule.formats.onnx.tensors import Initializer, read_initializer
+from netrule.formats.protobuf import to_text
+from netrule.formats.source import Source, Span
+
+_IR_KEY, _GRAPH_KEY = wire.key(1, wire.VARINT), wire.key(GRAPH_FIELD)
+_NODE_KEY, _INITIALIZER_KEY = wire.key(NODE_FIELD), wire.key(INITIALIZER_FIELD)
+_FIELDS_SNIFFED = 8
+
+
+@dataclass(frozen=True, eq=False)
+class GraphFile:
+    header: Any
+    """A GraphProto with every field but the nodes and the initializers."""
+    nodes: list[bytes]
+    initializers: list[Initializer]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    source: Source
+    header: Any
+    """A ModelProto with every field but the graph."""
+    graph: GraphFile
+
+    @cached_property
+    def opsets(self) -> dict[str, int]:
+        return {
+            domain_of(to_text(entry.domain)): entry.version for entry in self.header.opset_import
+        }
+
+
+def domain_of(spelt: str) -> str:
+    return "" if spelt == "ai.onnx" else spelt
+
+
+def is_onnx(source: Source) -> bool:
+    """Whether a file has a ModelProto's `ir_version`, where a NetDef would have its name."""
+    if source.read(0, 1) == bytes([_IR_KEY]):
+        return True
+    try:
+        fields = zip(range(_FIELDS_SNIFFED), wire.walk(Span(source, 0, source.size)), strict=False)
+        keys = {key for _, (key, *_) in fields}
+    except wire.Malformed:
+        return False
+    return {_IR_KEY, _GRAPH_KEY} <= keys
+
+
+def read_model(source: Source) -> ModelFile:
+    graphs, others = [], []
+    try:
+        for key, start, body, end, payload in wire.walk(Span(source, 0, source.size)):
+            if key == _GRAPH_KEY:
+                graphs.append(Span(source, body, end - body))
+            else:
+                others.append(wire.reencoded(source, key, start, end, payload))
+        if not graphs:
+            raise wire.Malformed("it has no graph")
+        return ModelFile(
+            source,
+            messages.raw("ModelProto").FromString(b"".join(others)),
+            read_graph_file(*graphs),
+        )
+    except (wire.Malformed, DecodeError) as problem:
+        message = f"this is not an ONNX model, or is damaged: {problem}"
+        raise error("not_a_model", message, source.name) from None
+
+
+def read_graph_file(*parts: Span) -> GraphFile:
+    """Read a GraphProto. Protobuf joins the parts of a field that occurs more than once."""
+    nodes, initializers, others = [], [], []
+    parse_node = messages.raw("NodeProto").FromString
+    for part in parts:
+        source = part.source
+        for key, start, body, end, payload in wire.walk(part):
+            if key == _NODE_KEY:
+                nodes.append(source.read(body, end - body) if payload is None else payload)
+                parse_node(nodes[-1])
+            elif key == _INITIALIZER_KEY:
+                initializers.append(read_initializer(Span(source, body, end - body), payload))
+            else:
+                others.append(wire.reencoded(source, key, start, end, payload))
+    return GraphFile(messages.raw("GraphProto").FromString(b"".join(others)), nodes, initializers)
