@@ -124,6 +124,16 @@ def test_unknown_and_malformed_ops_are_opaque():
     ]
 
 
+def test_a_quantizing_engine_makes_a_float_op_opaque():
+    op = 'op {{ type: "Relu" input: "x" output: "y" engine: "{}" }}'
+    net = "".join(map(op.format, ["DNNLOWP", "NNPACK", "FAKE_FP16"])).encode()
+    assert rows(netrule.load(net), "SELECT kind FROM ops ORDER BY op") == [
+        (None,),
+        ("Relu",),
+        (None,),
+    ]
+
+
 def test_structure_costs_nothing_per_weight_byte(tmp_path, monkeypatch):
     dense(1000).save(tmp_path)
     lengths, read = [], Source.read

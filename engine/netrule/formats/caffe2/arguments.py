@@ -45,6 +45,7 @@ def read_settings(
     type: str,
     encoded: Sequence[bytes],
     counts: tuple[int, int],
+    engine_rounds: bool = False,
 ) -> Settings:
     """Return the settings of an op with `counts` inputs and outputs; opaque if it does not fit."""
     arguments = [stored.decode(argument) for argument in encoded]
@@ -53,6 +54,8 @@ def read_settings(
     if known := signatures.by_type.get((FORMAT, type)):
         try:
             _check_counts(*known, counts)
+            if engine_rounds and not type.startswith("Int8"):
+                raise _Misfit("its engine computes in fewer bits than the plain op")
             if any(by_name[argument.name] != argument for argument in arguments):
                 raise _Misfit("it gives one argument two different values")
             args = _normalise(*known, by_name)

@@ -20,6 +20,11 @@ def read_placement(engine: str, encoded_device: bytes) -> Placement:
     return Placement(engine or None, *decoded)
 
 
+def changes_arithmetic(engine: str) -> bool:
+    """Whether an engine, or one in a list of them, makes a float op quantize or round."""
+    return any(name.strip().startswith(("DNNLOWP", "FAKE_")) for name in engine.split(","))
+
+
 def net_placement(net: Any) -> Placement:
     return read_placement("", net.device_option.SerializeToString())
 

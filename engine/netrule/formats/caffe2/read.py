@@ -12,7 +12,7 @@ from netrule.formats.caffe2.arguments import FORMAT, Caffe2Dialect, read_setting
 from netrule.formats.caffe2.init_net import Stored
 from netrule.formats.caffe2.nested import nested_nets
 from netrule.formats.caffe2.net_file import NetFile
-from netrule.formats.caffe2.placement import net_placement, read_placement
+from netrule.formats.caffe2.placement import changes_arithmetic, net_placement, read_placement
 from netrule.formats.pools import Pools, check_nesting
 from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE, distinct_rows, ids, is_first, mask, objects
@@ -90,11 +90,16 @@ class _NetReader:
             columns.args.codes,
             columns.inputs.counts,
             columns.outputs.counts,
+            np.array([changes_arithmetic(e) for e in columns.engine.values], int)[
+                columns.engine.codes
+            ],
         )
         first, settings = distinct_rows(*keys)
         settings = settings + len(pools.settings)
-        for type, args, *counts in zip(*(key[first].tolist() for key in keys), strict=True):
-            spelt = columns.type.values[type], columns.args.values[args], (counts[0], counts[1])
+        for type, args, ins, outs, rounds in zip(
+            *(key[first].tolist() for key in keys), strict=True
+        ):
+            spelt = columns.type.values[type], columns.args.values[args], (ins, outs), bool(rounds)
             pools.settings.append(read_settings(self.file, pools.signatures, *spelt))
         first, placement = distinct_rows(columns.engine.codes, columns.device.codes)
         placements = ids(
