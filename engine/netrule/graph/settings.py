@@ -61,7 +61,8 @@ class Settings:
         if self.signature is None:
             return "effect"
         switch = self.signature.random_if
-        return "random" if switch and self.args[switch] else self.signature.purity
+        # None is a switch that is set at run time.
+        return "random" if switch and self.args[switch] in (True, None) else self.signature.purity
 
     @property
     def interface(self) -> str | None:

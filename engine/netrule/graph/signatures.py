@@ -189,18 +189,25 @@ def _merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, 
     for key, value in overrides.items():
         nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = _merged(merged[key], value) if nested else value
+        if value is False and key in ("args", "input"):
+            del merged[key]  # TOML has no null, so this is how a variant drops one.
     return merged
 
 
 def _argument(declared: Any) -> Argument:
     if not isinstance(declared, dict):
         return Argument(_TYPE_OF_DEFAULT[type(declared)], declared)
-    default = declared.get("default")
-    return Argument(declared["type"], tuple(default) if isinstance(default, list) else default)
+    return Argument(declared["type"], _frozen(declared.get("default")))
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _spelling(kind: str, args: Iterable[str], keys: dict[str, Any]) -> Spelling:
     declared = keys.pop("args", {})
+    for key in ("fixed", "defaults", "tolerates"):
+        keys[key] = {name: _frozen(value) for name, value in keys.get(key, {}).items()}
     spelt = {
         name: ArgumentSpelling(**{"name": name} | declared.get(name, {}))
         for name in (*args, *declared)

@@ -88,6 +88,7 @@ def _check_counts(signature: Signature, spelling: Spelling, counts: tuple[int, i
     for (noun, slots, demanded), count in zip(sides, counts, strict=True):
         fewest, most = count_range(slots)
         fewest = max(fewest, demanded)
+        most = min(most, spelling.max_inputs) if noun == "input" else most
         if not fewest <= count <= most:
             bound = "" if fewest == most else "at least " if count < fewest else "at most "
             limit = fewest if count < fewest else most

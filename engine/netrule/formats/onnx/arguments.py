@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from netrule.formats.onnx import attributes, messages, tensors
 from netrule.formats.onnx.external import ExternalData
 from netrule.formats.source import Source, Span
@@ -21,11 +23,14 @@ from netrule.graph.signatures import (
     Spelling,
     count_range,
 )
-from netrule.graph.tensors import Array, Quantized, type_of
+from netrule.graph.tensors import Array, Quantized, Tensor, type_of
 
 FORMAT = "onnx"
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
+_RANDOM_TYPES = ("Random", "Multinomial", "Bernoulli", "Dropout")
 _STORED_TYPES = {"bool": "int", "dtype": "int", "number": "float"}
+_LITERAL_TYPES = {"value_int": "int64", "value_float": "float32"}
+_LITERAL_TYPES |= {f"{name}s": dtype for name, dtype in _LITERAL_TYPES.items()}
 _PYTHON_TYPES = {"int": int, "float": float, "str": str}
 
 
@@ -84,9 +89,8 @@ class OnnxDialect:
                 )
         own = {name: attribute.value for name, attribute in by_name.items()} | {"node": node}
         is_standard = domain in _STANDARD_DOMAINS and domain in self.opsets and not is_function
-        return Settings(
-            type, stored, own, self._signatures["Standard"] if is_standard else None, domain=domain
-        )
+        general = self._signatures[_general_kind(type, stored)] if is_standard else None
+        return Settings(type, stored, own, general, domain=domain)
 
     def _applies(self, spelling: Spelling) -> bool:
         return (
@@ -105,7 +109,7 @@ class OnnxDialect:
             count_range, (signature.inputs, signature.outputs)
         )
         if not (
-            fewest <= counts[0] <= min(most, spelling.max_inputs)
+            max(fewest, spelling.min_inputs) <= counts[0] <= min(most, spelling.max_inputs)
             and fewest_outputs <= counts[1] <= min(most_outputs, spelling.max_outputs)
         ):
             raise _Misfit
@@ -117,21 +121,34 @@ class OnnxDialect:
                 and spelling.tolerates.get(name, ...) != attribute.value
             ):
                 raise _Misfit
-        if not by_name.keys() >= set(spelling.requires):
+        if not by_name.keys() >= known.intersection(spelling.requires):
             raise _Misfit
         args = {name: argument.default for name, argument in signature.args.items()}
         args |= {**spelling.defaults, **spelling.fixed}
         for name, spelt in spelling.args.items():
             if spelt.input is None and spelt.name in by_name:
                 args[name] = self._read(signature.args[name], spelt, by_name[spelt.name])
-        for name, spelt in spelling.args.items():
-            if spelt.fill is not None and not args[name]:
-                args[name] = (spelt.fill,) * len(args.get("kernel") or ()) * spelt.per_axis
+        per_axis = {name: spelt for name, spelt in spelling.args.items() if spelt.fill is not None}
+        ranks = [
+            len(args[name]) // spelt.per_axis for name, spelt in per_axis.items() if args[name]
+        ]
+        for name, spelt in per_axis.items():
+            if not ranks:
+                raise _Misfit
+            args[name] = args[name] or (spelt.fill,) * ranks[0] * spelt.per_axis
         return args
 
     def _read(self, argument: Argument, spelt: ArgumentSpelling, found: StoredArgument) -> Any:
+        if argument.type == "tensor" and found.value is not None:
+            if (dtype := _LITERAL_TYPES.get(found.name)) is None or np.array(
+                found.value
+            ).dtype.kind not in "if":
+                raise _Misfit
+            return Tensor.holding(np.array(found.value, dtype))._replace(fill="Constant")
         if argument.type == "tensor":
             data = messages.shallow("AttributeProto").FromString(found.encoded).t
+            if not data:
+                raise _Misfit
             stored = tensors.read_initializer(
                 Span(Source(self.external.model_name, data), 0, len(data)), data
             )
@@ -143,7 +160,7 @@ class OnnxDialect:
             meanings = [meaning for meaning, encoding in spelt.values.items() if encoding == value]
             if not meanings:
                 raise _Misfit
-            return meanings[0]
+            return meanings[0] == "true" if argument.type == "bool" else meanings[0]
         stored_type = _STORED_TYPES.get(argument.type, argument.type)
         items = value if isinstance(value, tuple) else (value,)
         is_list = stored_type not in _PYTHON_TYPES
@@ -205,6 +222,14 @@ class OnnxDialect:
             )
             if spelt and spelt.input is not None:
                 operands[name] = value
+                if (
+                    name in spelling.requires
+                    and value == argument.default
+                    and counts[0] <= spelt.input
+                ):
+                    raise Unspellable(f"ONNX's {type} needs {name}")
+            elif value is None and plain[name] is not None:
+                raise Unspellable(f"ONNX's {type} needs {name}")
             elif spelt is None:
                 if value != plain[name]:
                     raise Unspellable(f"ONNX's {type} cannot have {name}={value!r}")
@@ -234,10 +259,16 @@ class OnnxDialect:
             raise Unspellable(f"netrule does not store a computed tensor of type {dtype}")
 
 
+def _general_kind(type: str, stored: Sequence[StoredArgument]) -> str:
+    if any(map(attributes.holds_graphs, stored)):
+        return "StandardControl"
+    return "StandardRandom" if type.startswith(_RANDOM_TYPES) else "Standard"
+
+
 def _write(argument: Argument, spelt: ArgumentSpelling, value: Any) -> StoredArgument:
     try:
         if spelt.values:
-            encoding = spelt.values[value]
+            encoding = spelt.values[str(value).lower() if argument.type == "bool" else value]
             return attributes.encode(spelt.name, encoding, type(encoding).__name__)
         if argument.type == "dtype":
             value = tensors.DTYPE_NUMBERS[value]

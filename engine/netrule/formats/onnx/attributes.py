@@ -27,6 +27,13 @@ def decode(encoded: bytes) -> StoredArgument:
     return StoredArgument(to_text(attribute.name), value, encoded)
 
 
+def holds_graphs(stored: StoredArgument) -> bool:
+    if stored.value is not None:
+        return False
+    attribute = messages.shallow("AttributeProto").FromString(stored.encoded)
+    return attribute.HasField("g") or bool(attribute.graphs)
+
+
 def encode(name: str, value: Any, type: str) -> StoredArgument:
     """Return an attribute of one of the types int, float and str, or their plurals."""
     number, field = _FIELDS[type]

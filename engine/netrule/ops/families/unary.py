@@ -108,7 +108,9 @@ def _register(kind: str, formula: Callable[..., Any], dtypes: Sequence[str]) -> 
     @kernel(kind)
     def apply(op: Op, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(formula(x, **op.args), x.dtype)
+            return np.asarray(
+                formula(x, **{name: op.args[name] for name in op.args if name != "node"}), x.dtype
+            )
 
 
 for _kind, _formula in _ON_FLOATS.items():
