@@ -19,6 +19,7 @@ from netrule.formats import wire
 from netrule.formats.caffe2 import messages, text
 from netrule.formats.caffe2.placement import write_placement
 from netrule.formats.caffe2.stored import DTYPE_NUMBERS
+from netrule.formats.protobuf import to_bytes
 from netrule.graph.settings import Placement
 from netrule.model import Model
 
@@ -68,7 +69,7 @@ class _Net(NetBuilder):
     def filled_by(self, type: str, name: str, **args: Any) -> None:
         init = _Net()
         init.op(type, [], name, **args)
-        self._net.external_input.append(messages.to_bytes(name))
+        self._net.external_input.append(to_bytes(name))
         self._fills.append(init._net.SerializeToString())
 
     def place_last_weight(self, placement: Placement) -> None:
@@ -212,6 +213,6 @@ def _weight_values(name: str, shape: Any, dtype: str, args: dict[str, Any]) -> A
     if shape is None or dtype != "float32":
         raise ValueError("give a shape for seeded floats, or else values=[...]")
     # Seeded by the name, so that editing one line of a case changes no other weight.
-    random = np.random.default_rng(zlib.crc32(messages.to_bytes(name)))
+    random = np.random.default_rng(zlib.crc32(to_bytes(name)))
     sizes = random.uniform(0.5, 1.5, shape)
     return sizes if args.get("positive") else sizes * random.choice([-1, 1], shape)

@@ -164,7 +164,7 @@ class RewriteCompiler:
                 raise error("syntax", f'"{action.source}" is not an action', action.place, help)
 
     def _build(self, op: s.Op) -> None:
-        if (len(op.kinds) != 1 and (op.kinds or not op.like)) or op.inputs is None or op.keep:
+        if (len(op.kinds) != 1 and not op.like) or op.inputs is None or op.keep:
             raise error(
                 "syntax", "an op to build has one kind and its inputs: y = Relu(x)", op.place
             )
@@ -176,8 +176,11 @@ class RewriteCompiler:
     def _add_build(self, op: s.Op, given: Sequence[s.Node]) -> None:
         like = self._variable(op.like, "op") if op.like else None
         help: str | None
-        if not op.kinds:
+        if len(op.kinds) != 1:
             self._add_copy(op, [self._input(node) for node in given], like)
+            return
+        if op.kinds[0].name.startswith("onnx.") and not like:
+            self._add_node(op, [self._input(node) for node in given])
             return
         kind = resolve_kind(op.kinds[0], self.builder.names.signatures)
         signature = kind.signature
@@ -206,21 +209,45 @@ class RewriteCompiler:
                 message = f'{kind.name} has no argument "{keyword.name}"'
                 raise error("unknown_name", message, keyword.place, help)
             self._computed(keyword.value)
+        types = {name: signature.args[name].type for name in args}
         self.builds.append(
-            Build(signature, kind.type, self._outputs(op), inputs, args, placement, like)
+            Build(signature, kind.type, self._outputs(op), inputs, args, placement, like, types)
+        )
+
+    def _add_node(self, op: s.Op, inputs: list[str | s.Node]) -> None:
+        """Build `onnx.Type(...)`: a standard node, with the attributes that ONNX gives it."""
+        args = {keyword.name: keyword.value for keyword in op.keywords}
+        for value in args.values():
+            self._computed(value)
+        signature, type = self.builder.names.signatures["Standard"], op.kinds[0].name[5:]
+        types = dict.fromkeys(args, "attribute")
+        self.builds.append(
+            Build(signature, type, self._outputs(op), inputs, args, {}, None, types, True)
         )
 
     def _add_copy(self, op: s.Op, inputs: list[str | s.Node], like: str | None) -> None:
-        """Build `*(..., **other)`: an op of the other's kind, whichever that is."""
-        placement = {keyword.name: keyword.value for keyword in op.keywords}
+        """Build an op of the kind of `**other`. `A|B(...)` can set arguments that both have."""
+        kinds = [resolve_kind(name, self.builder.names.signatures) for name in op.kinds]
+        args, placement, types = {}, {}, {}
         for keyword in op.keywords:
-            if keyword.name not in SETTABLE["op"]:
+            found = [k.signature.args.get(keyword.name) if k.signature else None for k in kinds]
+            if keyword.name in SETTABLE["op"]:
+                placement[keyword.name] = keyword.value
+            elif found and found[0] and all(found):
+                _check_literal(keyword, found[0].type)
+                args[keyword.name], types[keyword.name] = keyword.value, found[0].type
+            else:
                 raise error("unknown_name", "to set an argument, name the op's kind", keyword.place)
             self._computed(keyword.value)
-        self.builds.append(Build(None, None, self._outputs(op), inputs, {}, placement, like))
+        outputs = self._outputs(op)
+        self.builds.append(Build(None, None, outputs, inputs, args, placement, like, types))
 
     def _outputs(self, op: s.Op) -> list[str]:
         for output in op.outputs:
+            matched = self.builder.scope.find(output.name)
+            if output.rest and matched and output is op.outputs[-1]:
+                self._redefine(output, "blob[]")
+                continue
             if output.rest or output.optional:
                 raise error("syntax", "a built op has a fixed number of outputs", output.place)
             is_known = (

@@ -81,6 +81,10 @@ class Build(NamedTuple):
     args: Mapping[str, syntax.Node]
     placement: Mapping[str, syntax.Node]
     like: str | None
+    types: Mapping[str, str]
+    """The type of each of `args`. That of an ONNX node's attribute is `attribute`."""
+    is_literal: bool = False
+    """It is the ONNX node `type`, and `args` are that node's own attributes."""
 
 
 class CompiledRewrite(NamedTuple):

@@ -40,6 +40,11 @@ def _known(values: Any) -> Any:
     return sa.case((sa.func.list_count(values) == sa.func.len(values), values))
 
 
+def _product(values: Any) -> Any:
+    is_empty = sa.func.len(values) == constant(0)
+    return sa.case((is_empty, constant(1)), else_=sa.func.list_product(_known(values)))
+
+
 def _one_of(text: Any, choices: Any) -> Any:
     listed = sa.func.regexp_split_to_array(sa.func.trim(choices), constant(r"\s*[|,]\s*"))
     return sa.func.list_has_any(listed, sa.func.list_value(text, constant("*")))
@@ -50,7 +55,7 @@ FUNCTIONS: dict[str, tuple[str, str, Callable[..., Any]]] = {
     "abs": ("number", _SAME, sa.func.abs),
     "min": ("any any", _SAME, lambda a, b: sa.case((a <= b, a), (a > b, b))),
     "max": ("any any", _SAME, lambda a, b: sa.case((a >= b, a), (a < b, b))),
-    "product": ("list", "float", lambda values: sa.func.list_product(_known(values))),
+    "product": ("list", "float", _product),
     "smallest": ("list", "any", lambda values: sa.func.list_min(_known(values))),
     "largest": ("list", "any", lambda values: sa.func.list_max(_known(values))),
     "position": (
@@ -176,9 +181,8 @@ def operate(node: syntax.Operation, operands: Sequence[Value]) -> Value:
         return Value(_infix(constant(0), "-", first.sql), first.type)
     type = "float" if node.operator == "/" or "float" in (first.type, last.type) else first.type
     # DuckDB would take a small literal for 32 bits, and overflow.
-    left = (
-        sa.cast(first.sql, sa.BigInteger) if node.operator == "*" and type == "int" else first.sql
-    )
+    is_constant = type == "int" and not first.source
+    left = sa.cast(first.sql, sa.BigInteger) if is_constant else first.sql
     if node.operator not in ("%", "//"):
         return Value(_infix(left, node.operator, last.sql), type)
     # SQL rounds towards zero. These round down, as they do in "let".

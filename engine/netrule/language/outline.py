@@ -16,7 +16,8 @@ DECLARATIONS = ("import", "param", "signature", "relation", "rewrite", "check", 
 MAX_FILE_BYTES = 1 << 20
 
 _SKIPPED = r'"""[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|#[^\n]*'
-_START = re.compile(rf"{_SKIPPED}|^(?P<keyword>[^\s#)\]][^\s:(]*)[ \t]*(?P<name>\w*)", re.MULTILINE)
+_HEAD = r"^(?P<keyword>[^\s#)\]][^\s:(]*)[^\S\n]*(?P<name>\w*)"
+_START = re.compile(f"{_SKIPPED}|{_HEAD}", re.MULTILINE)
 _CONTINUES = {"match", "where", "let", "require", "into", "sql", "report", "help"}
 
 

@@ -126,7 +126,9 @@ def _bad_token(chunk: Chunk, problem: UnexpectedToken) -> NetruleError:
         expected += [text for name, text in _DESCRIPTIONS.items() if name in accepted]
     is_described = token.type in ("$END", "_NL", "STRING")
     found = _DESCRIPTIONS[token.type] if is_described else f'"{token}"'
-    if {"RPAR", "RSQB"} & accepted:
+    if closers := {"RPAR", "RSQB"} & accepted:
+        if "NUMBER" not in accepted and "COMMA" in accepted:
+            expected = [_DESCRIPTIONS[name] for name in ("COMMA", *sorted(closers))]
         is_comma = token.type in ("NAME", "KIND", "NUMBER", "_CONST")
         hint = hint or (
             "is a comma missing?" if is_comma else "is a bracket before this left open?"

@@ -33,7 +33,7 @@ def checked_sql(connection: duckdb.DuckDBPyConnection, relation: CompiledRelatio
     """Return the relation's query, with the columns named as declared."""
     (query,) = relation.clauses
     check_read_only(connection, query)
-    body = query.sql.rstrip().removesuffix(";")
+    body = _without_semicolons(query.sql)
     given = relation.columns.given
     computed = [name for name in relation.columns.types if name not in given]
     if not given:
@@ -47,6 +47,15 @@ def checked_sql(connection: duckdb.DuckDBPyConnection, relation: CompiledRelatio
     return f"SELECT {', '.join(columns)} FROM (\n{body}\n) AS body" + (
         f"({names})" if names else ""
     )
+
+
+def _without_semicolons(sql: str) -> str:
+    """Return one statement without the semicolons that may stand around it."""
+    encoded = bytearray(sql.encode())
+    for offset, _ in duckdb.tokenize(sql):
+        if encoded[offset : offset + 1] == b";":
+            encoded[offset] = ord(" ")
+    return encoded.decode()
 
 
 def _column(relation: CompiledRelation, name: str) -> str:
