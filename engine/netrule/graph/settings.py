@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from netrule.graph.signatures import Signature, Spelling
 from netrule.graph.tensors import Array, Quantized
@@ -113,3 +113,11 @@ class Dialect(Protocol):
 
     def check_storable(self, value: Array | Quantized) -> None:
         """Raise Unspellable unless a weight can hold `value` exactly."""
+
+
+@runtime_checkable
+class NodeDialect(Protocol):
+    """A dialect in which rules may build `onnx.Type(...)`."""
+
+    def spell_node(self, type: str, given: Mapping[str, Any], counts: tuple[int, int]) -> Settings:
+        """Return the settings of a standard ONNX node with the attributes `given`."""

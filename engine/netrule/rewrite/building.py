@@ -10,7 +10,7 @@ import numpy as np
 
 from netrule.graph.columns import NONE, objects, ranks, split
 from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Ops, Ports, Role
-from netrule.graph.settings import Placement, Settings, Unspellable
+from netrule.graph.settings import NodeDialect, Placement, Settings, Unspellable
 from netrule.graph.signatures import slot_name
 from netrule.graph.tensors import Array, Tensor
 from netrule.language import syntax
@@ -32,6 +32,8 @@ def as_tensor(value: Any) -> Array:
 def as_argument(value: Any, type: str) -> Any:
     """Return a computed value as an argument of a type, if that loses nothing."""
     plain = value.tolist() if isinstance(value, np.ndarray) else value
+    if type == "attribute":
+        return tuple(plain) if isinstance(plain, list) else plain
     if plain is None or (type == "number" and isinstance(plain, int | float)):
         return plain
     if type not in _SCALARS and type[:-1] in _SCALARS and isinstance(plain, list):
@@ -64,12 +66,13 @@ class Builder:
     def _spell(self, build: Build) -> Array:
         """Return the settings, the output count and the placement of each match's op."""
         matches, graph = self.matches, self.graph
-        input_counts = np.zeros(matches.count, np.int64)
-        for given in build.inputs:
-            pairs = self._input_pairs(given)
-            input_counts += (
-                np.bincount(pairs.match, minlength=matches.count) if pairs is not None else 1
-            )
+        counts = np.zeros((matches.count, 2), np.int64)
+        for side, blobs in enumerate((build.inputs, build.outputs)):
+            for given in blobs:
+                pairs = self._input_pairs(given)
+                counts[:, side] += (
+                    np.bincount(pairs.match, minlength=matches.count) if pairs is not None else 1
+                )
         like = matches.ids(build.like) if build.like else np.full(matches.count, NONE)
         home = np.where(like == NONE, self._first_op, like)
         for given in reversed(build.inputs):
@@ -79,8 +82,7 @@ class Builder:
         like_settings = np.append(graph.ops.settings, NONE)[like].tolist()
         placements = np.append(graph.ops.placement, NONE)[home].tolist()
         weights = [self.values[given] for given in build.inputs if not isinstance(given, str)]
-        types = {name: build.signature.args[name].type for name in build.args if build.signature}
-        types |= {
+        types = dict(build.types) | {
             name: "str" if name in ("engine", "node_name") else "int" for name in build.placement
         }
         nodes = {**build.args, **build.placement}
@@ -93,7 +95,7 @@ class Builder:
                     values[match] = as_tensor(values[match])
                     graph.dialect.check_storable(values[match])
                 args = tuple(as_argument(self.values[nodes[n]][match], t) for n, t in types.items())
-                key = (like_settings[match], int(input_counts[match]), placements[match], args)
+                key = (like_settings[match], tuple(counts[match].tolist()), placements[match], args)
                 if key not in known:
                     known[key] = self._spell_one(
                         build, *key[:3], dict(zip(types, args, strict=True))
@@ -104,15 +106,20 @@ class Builder:
         return result
 
     def _spell_one(
-        self, build: Build, like: int, inputs: int, home: int, values: dict[str, Any]
+        self, build: Build, like: int, counts: tuple[int, int], home: int, values: dict[str, Any]
     ) -> tuple[int, int, int]:
         args = {name: values[name] for name in build.args}
         model = None if like == NONE else self.settings[like]
-        counts = inputs, len(build.outputs)
         signature = build.signature or (model and model.signature)
         if not signature:
             raise Unspellable("the op to copy is opaque")
-        settings, outputs = self.graph.dialect.spell(signature, args, model, counts)
+        dialect = self.graph.dialect
+        if not build.is_literal:
+            settings, outputs = dialect.spell(signature, args, model, counts)
+        elif isinstance(dialect, NodeDialect):
+            settings, outputs = dialect.spell_node(str(build.type), args, counts), counts[1]
+        else:
+            raise Unspellable(f"this model cannot hold the ONNX op {build.type}")
         if spelling := settings.spelling:
             if any(output < outputs for _, output in spelling.enforced):
                 raise Unspellable(f"{settings.type} must be in place, which a built op cannot be")
@@ -188,6 +195,10 @@ class Builder:
         for slot in range(counts.max()):
             rows = np.flatnonzero(counts > slot)
             name = build.outputs[slot] if slot < len(build.outputs) else "_"
+            if self.matches.rule.columns.get(name) == "blob[]":
+                pairs = self.matches.pairs(name)
+                pairs = pairs.where(np.isin(pairs.match, chosen))
+                return Pairs.concat([*parts, Pairs(np.searchsorted(chosen, pairs.match), pairs.id)])
             if name in self.matches.rule.columns:
                 blobs = self.matches.ids(name)[chosen]
             else:

@@ -52,7 +52,7 @@ def replace_ops(matches: Matches) -> tuple[Graph, Array]:
     )
     forwarding.check_forwards(footprint, targets, sources)
     for name in built_names:
-        if name in rule.columns:
+        if rule.columns.get(name) == "blob":
             matches.refuse_matches(matches.ids(name) == NONE, f"it has no output {name} to build")
     time = footprint.place(built, inputs) if rule.builds else np.zeros(matches.count, np.int64)
     if not matches.allowed.any():

@@ -13,6 +13,7 @@ import numpy as np
 
 from netrule.formats.onnx import attributes, messages, tensors
 from netrule.formats.onnx.external import ExternalData
+from netrule.formats.onnx.nodes import encoded_attributes
 from netrule.formats.source import Source, Span
 from netrule.graph.settings import Settings, StoredArgument, Unspellable
 from netrule.graph.signatures import (
@@ -200,6 +201,10 @@ class OnnxDialect:
             except Unspellable as problem:
                 reason = str(problem)
         raise Unspellable(reason)
+
+    def spell_node(self, type: str, given: Mapping[str, Any], counts: tuple[int, int]) -> Settings:
+        encoded = encoded_attributes(type, self.opsets.get("", 0), given, counts)
+        return self.read(type, "", encoded, counts)
 
     def _spell_as(
         self,
