@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from netrule.graph.columns import NONE, Columns
+from netrule.graph.facts import Facts
 from netrule.graph.settings import Dialect, Placement, Settings
 from netrule.graph.signatures import Signatures
 from netrule.graph.tensors import Array, TensorType
@@ -78,6 +79,8 @@ class Blobs(Columns):
     """It shares storage through an alias, and a later write can change it."""
     omitted: Array = _column(False, bool)
     """It has the empty name, and stands for an optional input or output that is left out."""
+    referenced: Array = _column(False, bool)
+    """The file names it outside the dataflow, so it is kept as an output is."""
     became: Array = _column(NONE)
     """The blob that a rule put in its place."""
     alive: Array = _column(True, bool)
@@ -131,6 +134,11 @@ class Graph:
     declared: Mapping[str, TensorType]
     init_path: str | None = None
     init: Callable[[], Graph] | None = None
+    known_types: Mapping[int, TensorType] = field(default_factory=dict)
+    """The types of some blobs by id, which hold whatever ops compute them."""
+    facts: Facts | None = None
+    stated: Mapping[str, TensorType] = field(default_factory=dict)
+    """The input types that the file binds every run to. `declared` may have samples instead."""
 
     @cached_property
     def flow(self) -> Flow:

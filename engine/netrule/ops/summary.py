@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.program import Program
 from netrule.graph.tensors import TensorType
 from netrule.graph.to_program import to_program
 from netrule.ops.cost import flops
@@ -25,20 +26,37 @@ class Cost(NamedTuple):
 
 
 def blob_types(graph: Graph) -> list[TensorType]:
-    """Return each blob's type, with a symbolic batch."""
+    """Return each blob's type in every run: with a symbolic batch, unless the file fixes that."""
     program = to_program(graph)
-    return infer(program, input_types(program))
+    if _is_onnx(graph):
+        stated = graph.stated
+        given = {b: stated.get(program.names[b], type) for b, type in program.declared.items()}
+        return _inferred(graph, program, given)
+    return infer(program, {**input_types(program), **graph.known_types})
 
 
 def sample_types(graph: Graph) -> list[TensorType]:
     """Return each blob's type at the batch size that the inputs declare."""
     program = to_program(graph)
-    return infer(program, program.declared)
+    return _inferred(graph, program, program.declared)
+
+
+def _is_onnx(graph: Graph) -> bool:
+    """The executor's rules have no input types to go by, so they are spared importing `onnx`."""
+    return graph.format == "onnx" and graph.dialect.has_names
+
+
+def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -> list[TensorType]:
+    if not _is_onnx(graph):
+        return infer(program, given)
+    from netrule.ops.onnx_inference import infer_onnx
+
+    return infer_onnx(program, given)
 
 
 def op_costs(graph: Graph) -> list[Cost]:
     program = to_program(graph)
-    types, weights = infer(program, program.declared), set(program.weights.values())
+    types, weights = _inferred(graph, program, program.declared), set(program.weights.values())
     costs = []
     for op in program.ops:
         inputs, outputs = [types[b] for b in op.inputs], [types[b] for b in op.outputs]
