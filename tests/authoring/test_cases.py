@@ -86,7 +86,8 @@ def test_update_cannot_mend(cases, case, problem):
     [
         "run has_abs expect=has_abs\ny = Abs(x)\n----\nnote[has_abs]: op 0 (Abs) is here",
         "run has_abs\ny = Relu(x)\n----\nno findings",
-        "run remove_ops types='Abs|Neg'\nx = input([1])\nt = Abs(x)\ny = Relu(t)\n----\nx = input([1])\ny = Relu(x)",
+        "run remove_ops types='Abs|Neg'\nx = input([1])\nt = Abs(x)\ny = Relu(t)\n"
+        "----\nx = input([1])\ny = Relu(x)",
         'find op: y = Abs\nop { type: "Abs" input: "x" output: "y" }\n----\nop=op 0 (Abs), y="y"',
         'sql SELECT type FROM ops\ny = Abs(x)\n----\n"Abs"',
     ],
@@ -111,9 +112,11 @@ def test_a_malformed_file_is_left_alone(cases, text):
     assert path.read_text() == text
 
 
-def test_a_folder_without_cases_is_an_error(tmp_path):
+def test_no_cases_is_an_error(tmp_path, cases):
     with pytest.raises(NetruleError, match="no_cases"):
         problems(tmp_path)
+    with pytest.raises(NetruleError, match="no_cases"):
+        problems(cases("# Nothing yet.\n"))
 
 
 def test_a_listing_prints_as_it_reads():

@@ -121,6 +121,7 @@ def test_explain_shows_refusals_and_the_relations_used():
     (refused,) = explain("fold_batch_norm", read_listing(f"{NET}\noutput(t)")).refused
     assert refused.matches[0][1] == 'refused: "t" is an output of the net'
     assert {"run_in_place", "can_overwrite"} <= {q.name for q in explain("in_place").queries}
+    assert "live_range" in {query.name for query in explain("dataflow").queries}
 
 
 def test_explain_keeps_the_rounds_before_a_loop(tmp_path):

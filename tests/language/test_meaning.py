@@ -242,7 +242,8 @@ def test_imports_may_be_circular_and_parameters_belong_to_a_file(rules):
         'import "mine.rules"\nparam n = 1\nrelation at(op):\n  match ops(op, position=n)', "b.rules"
     )
     files = rules(
-        'import "b.rules"\nparam n = 2\nrelation two(a: op, b: op):\n  match at(a), ops(b, position=n)'
+        'import "b.rules"\nparam n = 2\nrelation two(a: op, b: op):\n'
+        "  match at(a), ops(b, position=n)"
     )
 
     def pairs(**parameters):

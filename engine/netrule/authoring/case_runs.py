@@ -56,7 +56,9 @@ def run_cases(*paths: str | os.PathLike[str], update: bool = False) -> Iterator[
         text = read_text(path)
         compiler = compiler_beside(path)
         changed = []
-        for case in list(read_cases(text, str(path))):
+        if not (cases := list(read_cases(text, str(path)))):
+            raise error("no_cases", "there are no cases here", str(path))
+        for case in cases:
             result, problems = run_case(case, compiler)
             differs = not problems and result != case.expected
             if differs and update:

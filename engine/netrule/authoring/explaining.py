@@ -17,7 +17,8 @@ from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, Place
 from netrule.graph.graph import Graph
 from netrule.language.compiled import Phase
-from netrule.language.compiler import Compiler
+from netrule.language.compiler import Compiler, builtin_compiler
+from netrule.language.library import builtin_paths
 from netrule.matching.parameters import check_names
 from netrule.matching.rule_sets import RuleSet, load_rules
 from netrule.matching.session import Session
@@ -101,6 +102,8 @@ def _laid_out(sql: str) -> str:
 
 
 def _chosen(name: str | os.PathLike[str], own: Compiler) -> tuple[RuleSet, list[str]]:
+    if isinstance(name, str) and not (own.keyword(name) or builtin_compiler().keyword(name)):
+        name = builtin_paths().get(name, name)
     if isinstance(name, str) and name.isidentifier():
         compiler = declaring(name, own, ("pack", "rewrite", "check", "relation"))
         if compiler.keyword(name) == "relation":

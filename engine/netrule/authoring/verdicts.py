@@ -84,7 +84,8 @@ def _roles(types: Mapping[str, str], graph: Graph, op: int) -> list[Known]:
     roles: list[Known] = [{name: (op, "op")} for name, type in types.items() if type == "op"]
     blobs = [name for name, type in types.items() if type == "blob"]
     own = graph.flow.outputs[op] or graph.flow.inputs[op]
-    return roles or [{name: (blob, "blob")} for name in blobs for blob in own] or [{}]
+    roles = roles or [{name: (blob, "blob")} for name in blobs for blob in own]
+    return roles or [{}]
 
 
 def _matched(

@@ -338,7 +338,8 @@ class Compiler:
         declaration = self.library.find(name)
         if not isinstance(declaration, s.Pack):
             return [Phase("report" if isinstance(declaration, s.Check) else "repeat", [name])]
-        phases, problems = [], []
+        phases: list[Phase] = []
+        problems: list[Diagnostic] = []
         for phase in declaration.phases:
             takes = _VERB_TAKES[phase.verb]
             for rule in phase.names:

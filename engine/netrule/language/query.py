@@ -10,12 +10,12 @@ from typing import Any, Protocol
 import sqlalchemy as sa
 
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
-from netrule.graph.signatures import Signature, Signatures, count_range
+from netrule.graph.signatures import Signatures
 from netrule.graph.tables import ENTITY_TABLES, SHAPE_COLUMNS, tables
-from netrule.language import functions, tensor_functions
+from netrule.language import functions, patterns, tensor_functions
 from netrule.language import syntax as s
 from netrule.language.compiled import Columns, Needs
-from netrule.language.kinds import Kind, argument_hint, check_slot_order, resolve_kind
+from netrule.language.kinds import argument_hint, resolve_kind
 from netrule.language.scope import Scope, Source, Value, constant, macro, model_of, named, subscript
 
 MAX_CLAUSES = 100
@@ -34,6 +34,7 @@ _SETTINGS_COLUMNS = {
     "floats": ("floats", "float[]"),
     "strs": ("strings", "str[]"),
 }
+_SIZE_LISTS = ("shape", "dims", "as_shape", "as_dims")
 _MISTAKEN = Value(constant(None), "any")
 
 
@@ -208,7 +209,7 @@ class QueryBuilder:
             type = columns.types[name]
             row = table if ENTITY_TABLES.get(name) == atom.name else None
             is_derived = atom.name not in tables() and type in ("int[]", "str[]")
-            may_hold_none = is_derived or name in ("shape", "dims")
+            may_hold_none = is_derived or name in _SIZE_LISTS
             value = Value(table.c[name], type, source, row, shape=may_hold_none)
             if name not in values:
                 assert isinstance(term, s.Variable)
@@ -225,8 +226,8 @@ class QueryBuilder:
             raise error("syntax", '"**" belongs in "into"', pattern.like.place)
         kinds = [resolve_kind(name, self.names.signatures) for name in pattern.kinds]
         signatures = [kind.signature for kind in kinds if kind.signature]
-        inputs = None if pattern.inputs is None else _blob_variables(pattern.inputs)
-        _check_arity(pattern, kinds, inputs)
+        inputs = None if pattern.inputs is None else patterns.blob_variables(pattern.inputs)
+        patterns.check_arity(pattern, kinds, inputs)
         label = pattern.label.name if pattern.label else (kinds[0].name.lower() if kinds else "op")
         unknown = [
             k
@@ -238,12 +239,12 @@ class QueryBuilder:
         table = self._table("ops")
         can_swap = len(inputs or ()) == 2 and not any(v.rest or v.optional for v in inputs or ())
         if can_swap and any(signature.commutative for signature in signatures):
-            table = _either_way(table)
+            table = patterns.either_way(table)
         row = table.alias(self.scope.alias(label))
         source = self.scope.add(row, row.c.model)
         op = self.pattern_ops[pattern] = Value(row.c.op, "op", source, row, signatures)
         if kinds:
-            self.scope.conditions.append(sa.or_(*(_has_kind(row, kind) for kind in kinds)))
+            self.scope.conditions.append(sa.or_(*(patterns.has_kind(row, kind) for kind in kinds)))
             if not self.scope.outer:
                 self.needs.kinds.append(frozenset(kind.name for kind in kinds))
         if pattern.label:
@@ -446,7 +447,7 @@ class QueryBuilder:
             return owner
         if owner.type not in ENTITY_TABLES:
             message = f'{functions.describe(owner.type)} has no "{name}"'
-            help = 'if it is an id, give its column a type, as in "reader: op"'
+            help: str | None = 'if it is an id, give its column a type, as in "reader: op"'
             raise error(
                 "wrong_type", message, place, help if owner.type in ("int", "any") else None
             )
@@ -470,12 +471,13 @@ class QueryBuilder:
             if owner.type == "op" and not owner.signatures and self._is_argument(name):
                 help = 'to read an argument, give the op\'s kind in a pattern, as in "op: Conv"'
             raise error("unknown_name", f'{what} has no {noun} "{name}"', place, help)
-        self.needs.shapes |= table == "blobs" and name in SHAPE_COLUMNS and not owner.const
+        is_inferred = name.startswith("as_") or not owner.const
+        self.needs.shapes |= table == "blobs" and name in SHAPE_COLUMNS and is_inferred
         if owner.row is not None:
             found = owner.row.c[name]
         else:
             found = self._look_up(table, owner.type, owner, name)
-        return Value(found, types[name], owner.source, shape=name in ("shape", "dims"))
+        return Value(found, types[name], owner.source, shape=name in _SIZE_LISTS)
 
     def _is_argument(self, name: str) -> bool:
         return any(name in signature.args for signature in self.names.signatures.values())
@@ -518,47 +520,3 @@ def _better(known: Value, new: Value) -> Value:
 
 def _unknown(message: str, place: Place, word: str, known: Any) -> NetruleError:
     return error("unknown_name", message, place, suggest(word, known))
-
-
-def _has_kind(row: Any, kind: Kind) -> Any:
-    return row.c.type == constant(kind.type) if kind.type else row.c.kind == constant(kind.name)
-
-
-def _either_way(ops: Any) -> Any:
-    """Return the ops, with each commutative one a second time with its inputs swapped."""
-    swapped = [
-        sa.func.list_reverse(c).label(c.name) if c.name in ("inputs", "constant_inputs") else c
-        for c in ops.c
-    ]
-    return sa.union_all(sa.select(ops), sa.select(*swapped).where(ops.c.commutes)).subquery()
-
-
-def _blob_variables(nodes: Sequence[s.Node]) -> list[s.Variable]:
-    variables = [node for node in nodes if isinstance(node, s.Variable)]
-    for node in nodes:
-        if not isinstance(node, s.Variable):
-            help = "give it a clause of its own, as in: t = Conv(x, w), y = Relu(t)"
-            if isinstance(node, s.Op) and node.inputs is None:
-                help = "a variable starts with a small letter"
-            elif not isinstance(node, s.Op | s.Call):
-                help = 'write "const k", and test its value with "require k == 1"'
-            raise error("syntax", "an input in a pattern is a name", node.place, help)
-    check_slot_order(variables)
-    return variables
-
-
-def _check_arity(pattern: s.Op, kinds: Sequence[Kind], inputs: Sequence[s.Variable] | None) -> None:
-    def fits(signature: Signature | None) -> bool:
-        if signature is None:
-            return True
-        fewest, most = count_range(signature.inputs)
-        demanded = sum(not (v.optional or v.rest) for v in inputs or ())
-        enough = inputs is None or len(inputs) >= fewest or any(v.rest for v in inputs)
-        outputs = sum(not (v.optional or v.rest) for v in pattern.outputs)
-        return enough and demanded <= most and outputs <= count_range(signature.outputs)[1]
-
-    if kinds and not any(fits(kind.signature) for kind in kinds):
-        help = 'mark an input that may be absent with "?", or end the inputs with "..."'
-        raise error(
-            "wrong_arity", f"this never matches: the op is {kinds[0].usage}", pattern.place, help
-        )
