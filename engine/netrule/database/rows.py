@@ -14,7 +14,8 @@ from netrule.graph.columns import NONE, ids, ranks, roots
 from netrule.graph.graph import MAIN_NET, Edges, Form, Graph, Role
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT, tables
-from netrule.graph.tensors import UNKNOWN, Array, TensorType
+from netrule.graph.tensors import UNKNOWN, Array, Dim, SizesType, TensorType
+from netrule.graph.twins import twins
 
 _ARROW = {
     "BIGINT": pa.int64(),
@@ -34,6 +35,8 @@ _VALUE_COLUMNS = {
 }
 _EMPTY_LIST_COLUMNS = {"ints": "ints", "floats": "floats", "strs": "strings"}
 _DEVICE = ("device_type", "device_id", "node_name")
+_FACTS = ("opsets", "functions", "function_ops", "metadata", "external_data")
+"""The tables that only a format can fill."""
 
 Columns = dict[str, Any]
 
@@ -54,7 +57,7 @@ class Rows:
         self.base = model << MODEL_SHIFT
 
     def table(self, name: str) -> pa.Table:
-        columns: Columns = getattr(self, f"_{name}")()
+        columns: Columns = self._facts(name) if name in _FACTS else getattr(self, f"_{name}")()
         count = len(next(iter(columns.values())))
         columns["model"] = pa.array(np.full(count, self.model))
         arrays = {}
@@ -67,7 +70,17 @@ class Rows:
 
     def _models(self) -> Columns:
         graph = self.graph
-        return {"path": [graph.path], "format": [graph.format], "init_path": [graph.init_path]}
+        stated = {name: values or [None] for name, values in self._facts("models").items()}
+        own = {"path": graph.path, "format": graph.format, "init_path": graph.init_path}
+        return stated | {name: [value] for name, value in own.items()}
+
+    def _facts(self, table: str) -> Columns:
+        graph = self.graph
+        rows = list(graph.facts.rows(table, graph)) if graph.facts else []
+        return {
+            name: [row.get(name, NONE if type in ENTITY_TABLES else None) for row in rows]
+            for name, (type, _) in tables()[table].columns.items()
+        }
 
     def _nets(self) -> Columns:
         nets = self.graph.nets
@@ -114,6 +127,7 @@ class Rows:
             "problem": shared(lambda s: s.problem, "VARCHAR"),
             "rule": ops.rule,
             "sources": ops.sources,
+            "domain": shared(lambda s: s.domain, "VARCHAR"),
         }
 
     def _lists(self, edges: Edges, rows: Array) -> tuple[Array, Array]:
@@ -153,7 +167,9 @@ class Rows:
             "is_pinned": flow.is_pinned[rows],
             "overwrites": blobs.overwrites,
             "chain": roots(parents)[rows],
+            "omitted": blobs.omitted,
             **_typed(types),
+            **_held_sizes(types),
         }
 
     def _edges(self) -> Columns:
@@ -197,7 +213,7 @@ class Rows:
 
     def _tensors(self) -> Columns:
         blobs = self.graph.blobs
-        rows = np.flatnonzero(blobs.alive & (blobs.tensor != None))  # noqa: E711
+        rows = np.flatnonzero(blobs.alive & ~blobs.omitted & (blobs.tensor != None))  # noqa: E711
         tensors = blobs.tensor[rows]
         return {
             "blob": rows,
@@ -207,6 +223,10 @@ class Rows:
             "is_stored": [tensor.load is not None for tensor in tensors],
             **self._devices(blobs.placement[rows]),
         }
+
+    def _twins(self) -> Columns:
+        pairs = twins(self.graph)
+        return {"blob": list(pairs), "original": list(pairs.values())}
 
     def _in_place_pairs(self) -> Columns:
         pairs = [
@@ -226,6 +246,12 @@ class Rows:
         rows = rows[ids(cost.position for cost in costs)]
         names = ("type", "flops", "parameters", "bytes_read", "bytes_written")
         return {"op": rows} | {n: [_fits(getattr(cost, n)) for cost in costs] for n in names}
+
+    def costed_ops(self) -> pa.Table:
+        """Return the `op` and `model` of each row of `costs`, which need no shapes."""
+        rows = self.graph.ops_in_order()
+        rows = rows[~self.graph.ops_where(lambda settings: settings.interface)[rows]]
+        return pa.table({"op": rows + self.base, "model": np.full(len(rows), self.model)})
 
     def _devices(self, chosen: Array) -> Columns:
         return _placed([p.within(Placement()) for p in self.graph.placements], chosen, _DEVICE)
@@ -270,7 +296,7 @@ def _placed(placements: Sequence[Placement], chosen: Array, names: Iterable[str]
 
 
 def _fits(value: Any) -> Any:
-    return None if isinstance(value, int) and value >= 2**63 else value
+    return None if isinstance(value, int) and not -(2**63) <= value < 2**63 else value
 
 
 def _typed(types: Sequence[TensorType]) -> Columns:
@@ -289,6 +315,14 @@ def _typed(types: Sequence[TensorType]) -> Columns:
         "bytes": ([_fits(type.bytes) for type in index], "BIGINT"),
     }
     return {name: _arrow(*column).take(chosen) for name, column in columns.items()}
+
+
+def _held_sizes(types: Sequence[TensorType]) -> Columns:
+    index: dict[tuple[Dim, ...] | None, int] = {}
+    held = (type.sizes if isinstance(type, SizesType) else None for type in types)
+    chosen = ids(index.setdefault(sizes, len(index)) for sizes in held)
+    columns = _typed([TensorType(None, sizes) for sizes in index])
+    return {f"as_{name}": columns[name].take(chosen) for name in ("shape", "dims")}
 
 
 def _values(entries: Iterable[tuple[str, Any, str]]) -> Columns:

@@ -68,3 +68,6 @@ class Program:
     """The types that the user or `value_info.json` gave to inputs, with their sample batch size."""
     init: Callable[[], Program] | None = None
     """The init net, whose `final` blobs give the tensors that have no `load`."""
+    results: Sequence[int] = ()
+    """The outputs that the net lists, in order."""
+    format: str = "caffe2"

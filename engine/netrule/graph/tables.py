@@ -15,7 +15,7 @@ ENTITY_TABLES = {"model": "models", "net": "nets", "op": "ops", "blob": "blobs",
 MODEL_SHIFT = 32
 """An id is its model's number shifted left by this, plus its row in that model."""
 
-SHAPE_COLUMNS = frozenset({"dtype", "rank", "shape", "dims", "elements"})
+SHAPE_COLUMNS = frozenset({"dtype", "rank", "shape", "dims", "elements", "as_shape", "as_dims"})
 """The columns of `blobs` that, for an activation, come from shape inference."""
 
 

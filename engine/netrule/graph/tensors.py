@@ -43,6 +43,18 @@ class TensorType(NamedTuple):
 UNKNOWN = TensorType()
 
 
+class SizesType(TensorType):
+    """The type of a few integers whose values are known, as numbers or as symbols."""
+
+    sizes: tuple[Dim, ...]
+
+    @classmethod
+    def holding(cls, type: TensorType, sizes: tuple[Dim, ...]) -> SizesType:
+        result = cls(*type)
+        result.sizes = sizes
+        return result
+
+
 @dataclass(frozen=True)
 class Quantized:
     """Integers that stand for `(data - zero_point) * scale`."""
@@ -74,6 +86,8 @@ class Tensor(NamedTuple):
     """The type of the op that stores it. Empty for a tensor that a rule computed."""
     record: int = -1
     """The position of that op in the init net."""
+    peek: Callable[[int], bytes] | None = None
+    """Reads only the first so many bytes of the value, or none if they are not stored as such."""
 
     @classmethod
     def holding(cls, value: Array | Quantized) -> Tensor:

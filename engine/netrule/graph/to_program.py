@@ -52,6 +52,7 @@ class _Builder:
         declared = graph.declared if is_main else {}
         return Program(
             path=graph.path,
+            format=graph.format,
             ops=self._ops(net),
             names=self.names,
             inputs=inputs,
@@ -64,6 +65,7 @@ class _Builder:
             carried=dict(zip(blobs.carries[carriers].tolist(), carriers.tolist(), strict=True)),
             declared={blob: declared[name] for name, blob in inputs.items() if name in declared},
             init=cache(lambda: to_program(init())) if init and is_main else None,
+            results=ports.blob[ports.is_output & (ports.net == net)].tolist(),
         )
 
     def _by_name(self, blobs: Array) -> dict[str, int]:

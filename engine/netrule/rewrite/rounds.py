@@ -21,6 +21,7 @@ from netrule.matching.session import Session
 from netrule.rewrite.arithmetic import compute
 from netrule.rewrite.editing import remove_blobs, set_columns
 from netrule.rewrite.matches import Matches
+from netrule.rewrite.merging import merge_weights, merges_weights
 from netrule.rewrite.names import settle, without_broken_links
 from netrule.rewrite.renaming import rename_like, rename_to
 from netrule.rewrite.replacing import replace_ops
@@ -142,6 +143,8 @@ def scratch_copy(graph: Graph) -> Graph:
 
 def attempt(session: Session, name: str) -> Round | None:
     """Return a rewrite's round on the session's graph, or None if nothing matches."""
+    if not session.may_apply(name):
+        return None
     rule, (graph,) = session.compiler.rewrite(name), session.database.graphs
     rows = session.rows(rule.query)
     if not rows:
@@ -150,6 +153,9 @@ def attempt(session: Session, name: str) -> Round | None:
     actions: Sequence[Any] = rule.declaration.actions
     first = actions[0]
     removes_blobs = isinstance(first, syntax.Remove) and rule.columns[first.target.name] == "blob"
+    if merges_weights(matches):
+        result, applied = merge_weights(matches)
+        return Round(matches, applied, result)
     if not removes_blobs and not isinstance(
         first, syntax.SetColumn | syntax.RenameLike | syntax.RenameTo
     ):
