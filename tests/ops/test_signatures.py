@@ -11,13 +11,14 @@ def test_arity_and_in_place_pairs_are_ones_that_caffe2_allows():
     file = json.loads((SHARED / "goldens" / "op_schemas.json").read_text())
     (schemas,) = (value for key, value in file.items() if key != "about")
     faults = []
-    for (_, type), (signature, spelling) in builtin_signatures().by_type.items():
-        if not (schema := schemas.get(type, {})).get("has_schema"):
+    for (format, type), (signature, spelling) in builtin_signatures().by_type.items():
+        if format != "caffe2" or not (schema := schemas.get(type, {})).get("has_schema"):
             continue
         for side in ("inputs", "outputs"):
             slots = getattr(signature, side) if side == "outputs" or spelling.takes_inputs else ()
             fewest, most = count_range(slots)
             fewest = max(fewest, getattr(spelling, f"min_{side}"))
+            most = min(most, getattr(spelling, f"max_{side}"))
             limit = schema[f"max_{side}"]
             if fewest < schema[f"min_{side}"] or (limit is not None and most > limit):
                 faults.append((type, side))

@@ -54,5 +54,5 @@ def _count(op: Op, cost: str, inputs: Sequence[tuple[int, ...]], y: tuple[int, .
 def _inner_size(op: Op, a: tuple[int, ...]) -> int:
     axis = op.args.get("axis", op.args.get("axis_a"))
     if axis is None:
-        return a[-2:][0 if op.args["trans_a"] else -1]
+        return a[-2:][0 if op.args.get("trans_a") else -1]
     return math.prod(a[:axis] if op.args.get("trans_a") else a[axis:])

@@ -10,8 +10,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from netrule.graph.program import Op
 from netrule.graph.tensors import Dim, TensorType
-from netrule.ops.registry import Known, OpError, SizeMismatch
+from netrule.ops.registry import Invalid, Known, OpError, SizeMismatch
 
 Shape: TypeAlias = tuple[Dim, ...]
 
@@ -91,8 +92,16 @@ def require_rank(x: Known, fewest: int, name: str = "the input") -> None:
 def axis_in(axis: int, rank: int) -> int:
     """Return `axis` counted from the front."""
     if not -rank <= axis < rank:
-        raise OpError(f"axis {axis} is out of range for rank {rank}")
+        raise Invalid(f"axis {axis} is out of range for rank {rank}")
     return axis % rank
+
+
+def distinct_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """Return `axes` counted from the front, in their own order."""
+    counted = tuple(axis_in(axis, rank) for axis in axes)
+    if len(set(counted)) < len(counted):
+        raise OpError(f"the axes {list(counted)} name one twice")
+    return counted
 
 
 def replaced(shape: Shape, axis: int, *dims: Dim) -> Shape:
@@ -123,6 +132,13 @@ def sizes_in(x: Known, name: str = "the shape") -> Shape | None:
     return (None,) * length if isinstance(length, int) else None
 
 
+def stated_integers(op: Op, name: str, given: Known | None) -> tuple[int, ...] | None:
+    """Return a list that is an input, if `given`, or else an argument. None means unknown."""
+    if given is None:
+        return tuple(op.args[name] or ())
+    return concrete(sizes_in(given, name))
+
+
 def scalar_in(x: Known, name: str) -> int | None:
     """Return the value, if known, of an input that must hold one integer."""
     element_type(INDICES, x)
@@ -134,11 +150,11 @@ def check_size(shape: Sequence[Dim]) -> None:
     """Refuse a shape that is impossible, or too large to allocate."""
     sizes = [dim for dim in shape if isinstance(dim, int)]
     if len(shape) > MAX_RANK:
-        raise OpError(f"its result would have rank {len(shape)}; the limit is {MAX_RANK}")
+        raise Invalid(f"its result would have rank {len(shape)}; the limit is {MAX_RANK}")
     if min(sizes, default=0) < 0:
-        raise OpError(f"its result would have the negative shape {show(shape)}")
+        raise Invalid(f"its result would have the negative shape {show(shape)}")
     if math.prod(size or 1 for size in sizes) > MAX_ELEMENTS:
-        raise OpError(
+        raise Invalid(
             f"it would make a tensor of shape {show(shape)}; the limit is {MAX_ELEMENTS:,} elements"
         )
 

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
 from netrule.errors import error
 from netrule.graph.program import Op, Program
+from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, Array, TensorType, type_of
 from netrule.ops.dims import check_size, either
 from netrule.ops.nested_types import infer_nested
-from netrule.ops.registry import Known, OpError, find_shape_rule
+from netrule.ops.registry import Invalid, Known, OpError, find_shape_rule, is_onnx
 from netrule.ops.small_values import SOURCE_KINDS, is_small, propagate
+
+_OMITTED = Known(None, None, lambda: None)  # type: ignore[arg-type, return-value]
 
 
 def infer_op(op: Op, inputs: Sequence[Known]) -> tuple[TensorType, ...]:
     """Return the type of each output, or raise OpError if the op cannot take such inputs."""
     rule = find_shape_rule(op.kind)
-    result = rule(op, *inputs) if rule else ()
+    result = rule(op, *(_without_omitted(op, inputs) if is_onnx(op) else inputs)) if rule else ()
     types = ((result,) if isinstance(result, TensorType) else tuple(result))[: len(op.outputs)]
     for type in types:
         if type.shape:
@@ -26,12 +29,24 @@ def infer_op(op: Op, inputs: Sequence[Known]) -> tuple[TensorType, ...]:
     return types + (UNKNOWN,) * (len(op.outputs) - len(types))
 
 
+def _without_omitted(op: Op, inputs: Sequence[Known]) -> Iterator[Known | None]:
+    slots = builtin_signatures()[op.kind or ""].inputs
+    for index, x in enumerate(inputs):
+        is_omitted = x.dtype is None and x.value and x.value() is None
+        yield None if is_omitted and index < len(slots) and slots[index].optional else x
+
+
+def known_value(value: Array | None) -> Known | None:
+    """Return what a shape rule sees of a kernel's input."""
+    return None if value is None else Known(*type_of(value), value.view)
+
+
 def sized_by_values(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """Make a kernel whose shapes depend on its inputs' values check those by its shape rule."""
 
     @wraps(kernel)
     def checked(op: Op, *values: Array) -> Any:
-        infer_op(op, [Known(*type_of(value), value.view) for value in values])
+        infer_op(op, [known_value(value) or _OMITTED for value in values])
         return kernel(op, *values)
 
     return checked
@@ -72,15 +87,16 @@ def infer(
 
 class _Inference:
     def __init__(
-        self, program: Program, start: Mapping[int, TensorType], fed: Iterable[int]
+        self, program: Program, start: Mapping[int, TensorType], given: Mapping[int, TensorType]
     ) -> None:
+        self.given = given
         self.types = [UNKNOWN] * len(program.names)
         for blob, type in start.items():
             self.types[blob] = type
         self.valued: dict[int, Known] = {}
         self.values_read = 0
         self.memo: dict[tuple[Any, ...], tuple[TensorType, ...]] = {}
-        for blob in program.constants.difference(fed):
+        for blob in program.constants.difference(given):
             tensor = program.tensors[blob]
             if tensor.load and is_small(tensor.type):
                 self.valued[blob] = Known(*tensor.type, self._counted(tensor.load))
@@ -98,12 +114,12 @@ class _Inference:
             try:
                 results = self._results(op)
                 for blob, type in zip(op.outputs, results, strict=True):
-                    types[blob] = type
+                    types[blob] = self.given.get(blob, type)
                 if op.nets:
                     infer_nested(op, types, self.run, strict)
                     continue
             except OpError as cause:
-                if strict:
+                if strict and (isinstance(cause, Invalid) or not is_onnx(op)):
                     raise error("bad_shape", f"{op}: {cause}", program.path) from cause
                 continue
             if op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):

@@ -12,6 +12,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
+from netrule.graph.program import Op
 from netrule.graph.tensors import Array, Dim
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -21,7 +22,11 @@ class OpError(Exception):
     """An op cannot work on its inputs. The message gives the cause; the caller adds the place."""
 
 
-class SizeMismatch(OpError):
+class Invalid(OpError):
+    """The inputs are wrong for any kernel, or past a limit, so `onnx.reference` is not tried."""
+
+
+class SizeMismatch(Invalid):
     """Two sizes that must be equal are not. Where one follows from the data, it comes first."""
 
     def __init__(self, message: str, found: int, wanted: int) -> None:
@@ -42,6 +47,11 @@ class Known(NamedTuple):
 
 _kernels: dict[str, Callable[..., Any]] = {}
 _shape_rules: dict[str, Callable[..., Any]] = {}
+
+
+def is_onnx(op: Op) -> bool:
+    """Return whether the op is an ONNX node. On some values, ONNX and Caffe2 differ."""
+    return hasattr(op.args.get("node"), "dialect")
 
 
 def kernel(*kinds: str) -> Callable[[_Function], _Function]:

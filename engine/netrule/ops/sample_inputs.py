@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from netrule.errors import error
+from netrule.formats.onnx.tensors import DTYPE_NUMBERS, numpy_dtype
 from netrule.graph.program import Op, Program
 from netrule.graph.signatures import builtin_signatures, slot_name
-from netrule.graph.tensors import Array, TensorType
-from netrule.ops.dims import MAX_ELEMENTS, NUMBERS, concrete
+from netrule.graph.tensors import UNKNOWN, Array, Dim, TensorType
+from netrule.ops.dims import MAX_ELEMENTS, concrete
 from netrule.ops.inference import infer
 from netrule.ops.input_search import find_input_types
 
@@ -21,13 +23,22 @@ _LONGEST_SEQUENCE = 4
 _MOVING_KINDS = frozenset(
     {"Alias", "Cast", "Concat", "Copy", "DeviceCopy", "ExpandDims", "Flatten", "FlattenToVec"}
     | {"Reshape", "Slice", "Split", "Squeeze", "StopGradient", "Tile", "Transpose"}
+    | {"BroadcastTo", "Chunk", "LiteralReshape", "Repeat", "StridedSlice"}
 )
 # The indices of these kinds point into an axis of their result.
 _SCATTERED_AXIS: dict[str | None, int] = {"OneHot": 1, "BatchSparseToDense": 1, "SparseToDense": 0}
 
 
-def sample_inputs(program: Program, seed: int = 0) -> dict[str, Array]:
-    """Return a value for each input that the net reads. Only the values depend on `seed`."""
+def sample_inputs(
+    program: Program, seed: int = 0, given: Mapping[int, TensorType] | None = None
+) -> dict[str, Array]:
+    """Return a value for each input that the net reads. Only the values depend on `seed`.
+
+    `given` has the types of any inputs that the caller has values for.
+    """
+    if program.format == "onnx":
+        program = _with_symbols_settled(_with_defaults(program), given or {})
+    program = replace(program, declared={**program.declared, **(given or {})})
     readers: dict[int, list[Op]] = defaultdict(list)
     nets = [program]
     for net in nets:
@@ -40,7 +51,7 @@ def sample_inputs(program: Program, seed: int = 0) -> dict[str, Array]:
         blob for blob in dict.fromkeys([*readers, *program.outputs.values()]) if blob in inputs
     ]
     types = find_input_types(program, blobs)
-    if types is None or not all(_can_draw(types[blob]) for blob in blobs):
+    if types is None or not all(_can_draw(program, blob, types[blob]) for blob in blobs):
         names = [program.names[blob] for blob in blobs]
         quoted = ", ".join(f'"{name}"' for name in names)
         raise error(
@@ -53,8 +64,42 @@ def sample_inputs(program: Program, seed: int = 0) -> dict[str, Array]:
     return {program.names[blob]: sampler.draw(blob) for blob in blobs}
 
 
-def _can_draw(type: TensorType) -> bool:
-    return type.dtype in (*NUMBERS, "bool") and math.prod(_sizes(type)) <= MAX_ELEMENTS
+def _with_defaults(program: Program) -> Program:
+    """Make a weight of each input that has an initializer. It may be a shape, or a variance."""
+    stored = {name: blob for name, blob in program.inputs.items() if blob in program.tensors}
+    return replace(
+        program,
+        inputs={name: blob for name, blob in program.inputs.items() if name not in stored},
+        constants=program.constants.union(stored.values()),
+        declared={b: type for b, type in program.declared.items() if b not in program.tensors},
+    )
+
+
+def _with_symbols_settled(program: Program, given: Mapping[int, TensorType]) -> Program:
+    """Give each symbol one size in all the declared types, taking the inputs in turn."""
+    sizes: dict[Dim, Dim] = {}
+    declared = dict(program.declared)
+    for blob in sorted(declared, key=lambda blob: blob not in given):
+        dtype, stated = declared[blob]
+        if stated is None:
+            continue
+        declared[blob] = TensorType(dtype, tuple(sizes.get(dim, dim) for dim in stated))
+        found = (
+            given
+            if blob in given
+            else find_input_types(replace(program, declared=declared), [blob])
+        )
+        if found and (shape := found[blob].shape) is not None and len(shape) == len(stated):
+            pairs = zip(stated, shape, strict=True)
+            shape = tuple(sizes.setdefault(d, n) if isinstance(d, str) else n for d, n in pairs)
+            declared[blob] = TensorType(dtype, shape)
+    return replace(program, declared=declared)
+
+
+def _can_draw(program: Program, blob: int, type: TensorType) -> bool:
+    if program.format == "onnx" and program.declared.get(blob) == UNKNOWN:
+        return False  # A sequence, a map or an optional.
+    return type.dtype in DTYPE_NUMBERS and math.prod(_sizes(type)) <= MAX_ELEMENTS
 
 
 def _sizes(type: TensorType) -> tuple[int, ...]:
@@ -76,11 +121,17 @@ class _Sampler:
 
     def draw(self, blob: int) -> Array:
         type = self._types[blob]
-        return np.asarray(self._values(blob, np.dtype(type.dtype), _sizes(type)), type.dtype)
+        if type.dtype == "string":
+            return np.asarray(self._random.integers(0, 10, _sizes(type))).astype(str).astype(object)
+        dtype = numpy_dtype(str(type.dtype))
+        return np.asarray(self._values(blob, dtype, _sizes(type))).astype(dtype)
 
     def _values(self, blob: int, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Array:
         random, uses = self._random, list(self._uses(blob))
         slots = {slot: op for op, slot in uses}
+        if len(shape) > 1 and "mask" in self._program.names[blob].lower() and dtype.kind in "bi":
+            # Attention needs at least one position in each row.
+            return (random.random(shape) < 0.75) | (np.arange(shape[-1]) == 0)
         if dtype.kind == "b":
             if math.prod(shape) != 1:
                 return random.random(shape) < 0.5
@@ -95,7 +146,7 @@ class _Sampler:
             return random.integers(0, self._index_bound(slots["ranges"]) // 2, shape, endpoint=True)
         if "lengths" in slots:
             return self._lengths(slots["lengths"], shape)
-        if dtype.kind == "f":
+        if "int" not in dtype.name:
             return random.standard_normal(shape, np.float32)
         if dtype == np.uint8:
             return random.integers(0, 256, shape)
@@ -124,6 +175,8 @@ class _Sampler:
         """Return the size of the axis that an op's indices pick from, or 1 if that is unknown."""
         scatters = op.kind in _SCATTERED_AXIS
         shape = self._types[op.outputs[0] if scatters else op.inputs[0]].shape or ()
+        if op.kind == "GatherND":
+            return min((size if isinstance(size, int) else 1 for size in shape), default=1)
         axis = _SCATTERED_AXIS.get(op.kind, op.args.get("axis", 0))
         size = shape[axis] if -len(shape) <= axis < len(shape) else None
         return size if isinstance(size, int) else 1

@@ -14,13 +14,15 @@ from netrule.graph.tensors import Array, TensorType
 from netrule.ops.dims import INDICES, NUMBERS, concrete
 from netrule.ops.registry import Known, OpError, find_kernel
 
-SOURCE_KINDS = frozenset({"Shape"})
+SOURCE_KINDS = frozenset({"Shape", "ShapeSlice"})
 """Kinds whose value follows from the type of their input."""
 
 _MAX_ELEMENTS = 64
 # These only move the elements of some inputs, so their kernels can move symbols too.
 _MOVED_INPUTS = dict.fromkeys(
-    ["Copy", "ExpandDims", "FlattenToVec", "Gather", "Reshape", "Slice", "Squeeze"], slice(1)
+    {"Copy", "ExpandDims", "FlattenToVec", "Gather", "Reshape", "Slice", "Squeeze"}
+    | {"LiteralReshape", "StridedSlice", "Take"},
+    slice(1),
 ) | {"Concat": slice(None)}
 
 
@@ -36,7 +38,7 @@ def propagate(
     if results and is_small(results[0]):
         try:
             values = _evaluate(op, inputs)
-        except (OpError, NetruleError):
+        except (OpError, NetruleError, ValueError, IndexError):
             return
         for blob, type, value in zip(op.outputs, results, values, strict=False):
             if is_small(type):
@@ -44,10 +46,12 @@ def propagate(
 
 
 def _evaluate(op: Op, inputs: Sequence[Known]) -> tuple[Array, ...]:
-    if op.kind == "Shape":
+    if op.kind in SOURCE_KINDS:
         shape = inputs[0].shape
         if shape is None:
             return ()
+        if op.kind == "ShapeSlice":
+            return (np.array(shape[op.args["start"] : op.args["end"]], object),)
         return (np.array([shape[axis] for axis in op.args["axes"]] or shape, object),)
     kernel, signature = find_kernel(op.kind), builtin_signatures().get(op.kind or "")
     if not kernel or not signature or signature.purity != "pure" or signature.random_if:

@@ -54,6 +54,12 @@ def in_layout(x: Array, layout: str) -> Array:
     return x if layout == "NCHW" else np.moveaxis(x, 1, -1)
 
 
+def with_kernel(args: Mapping[str, Any], extents: Sequence[Dim]) -> Mapping[str, Any]:
+    """Return a convolution's arguments with the filter's sizes, where they leave the kernel to it."""
+    is_left = set(args["kernel"]) == {-1} and concrete(extents) is not None
+    return {**args, "kernel": tuple(extents)} if is_left else args
+
+
 def resolve_window(args: Mapping[str, Any], sizes: Sequence[int]) -> Window:
     """Return the window that an op with these arguments slides over spatial `sizes`.
 
@@ -100,7 +106,7 @@ def _check_settings(args: Mapping[str, Any], rank: int) -> None:
             raise OpError(f"{name} {list(values)} does not suit {rank} spatial axes")
         if not all(least[name] <= value <= _MAX_SETTING for value in values):
             raise OpError(f"{name} {list(values)} must lie from {least[name]} to {_MAX_SETTING}")
-    if args["padding"] in ("valid", "same") and any(args["pads"]):
+    if args["padding"] in ("valid", "same", "same_upper", "same_lower") and any(args["pads"]):
         raise OpError(f'it gives both pads and the padding mode "{args["padding"]}"')
 
 
@@ -128,6 +134,14 @@ def _resolve_axis(args: Mapping[str, Any], axis: int, size: int) -> tuple[int, i
         needed = (-(-size // stride) - 1) * stride + kernel - size
         begin = int(needed / 2)
         end = needed - begin
+    elif padding in ("same_upper", "same_lower"):
+        needed = max((-(-size // stride) - 1) * stride + extent - size, 0)
+        begin = (needed + (padding == "same_lower")) // 2
+        end = needed - begin
+    elif padding == "ceil":
+        steps, left_over = divmod(size + begin + end - extent, stride)
+        if left_over and (steps + 1) * stride < size + begin:
+            end += stride - left_over
     elif padding == "caffe":
         # Caffe 1 rounds up, unless the last window would then start in the padding.
         steps, left_over = divmod(size + 2 * begin - kernel, stride)

@@ -18,20 +18,19 @@ class NoValue(Exception):
 
 def evaluate(graph: Graph, row: int) -> dict[int, Any]:
     """Return the value of each output of an op that something needs."""
-    from netrule.ops.inference import infer_op
-    from netrule.ops.registry import Known, OpError, find_kernel
+    from netrule.ops.fallback import choose_kernel
+    from netrule.ops.registry import Known, OpError
 
     flow, settings = graph.flow, graph.settings[graph.ops.settings[row]]
     inputs, outputs = flow.inputs[row], flow.outputs[row]
-    kernel = find_kernel(settings.kind)
-    if kernel is None or not flow.is_pure[row]:
-        raise NoValue("has no kernel" if flow.is_pure[row] else "is not pure")
+    if not flow.is_pure[row]:
+        raise NoValue("is not pure")
     if not flow.is_constant[list(inputs)].all():
         raise NoValue("has an input that is no constant")
     tensors = graph.blobs.tensor[list(inputs)]
     op = Op(0, settings.type, settings.kind, settings.args, inputs, outputs)
     try:
-        types = infer_op(op, [Known(t.type.dtype, t.type.shape, t.load) for t in tensors])
+        kernel, types, _ = choose_kernel(op, [Known(*t.type, t.load) for t in tensors])
         sizes = (type.elements or 0 for type in (*types, *(tensor.type for tensor in tensors)))
         if sum(sizes) > MAX_ELEMENTS:
             raise NoValue(f"works on more than {MAX_ELEMENTS:,} elements")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,19 +22,19 @@ class Feeds:
         self._declared = {
             blob: np.dtype(type.dtype)
             for blob, type in program.declared.items()
-            if type.dtype not in (None, "string", "quint8", "qint32")
+            if type.dtype in np.sctypeDict
         }
         stored = {tensor.type.dtype for tensor in program.tensors.values()}
         self._is_single_precision = bool(stored & {"float32", "quint8"}) and "float64" not in stored
+
+    def convert_all(self, given: Mapping[int, Any]) -> dict[int, Any]:
+        return {blob: self.convert(blob, value) for blob, value in given.items()}
 
     def convert(self, blob: int, value: Any) -> Array | Quantized:
         """Return `value` as an array in this machine's byte order, copying only if need be."""
         if isinstance(value, Quantized):
             return value
-        try:
-            array = np.asarray(value)
-        except (ValueError, TypeError) as problem:
-            raise self._refusal(blob, f"is not an array: {problem}") from None
+        array = self._array(blob, value)
         if array.dtype.kind not in _NUMERIC:
             return self._strings(blob, array)
         wanted = self._declared.get(blob)
@@ -52,6 +53,12 @@ class Feeds:
                 blob, f"must be {wanted}, which cannot hold its {array.dtype} values"
             )
         return converted
+
+    def _array(self, blob: int, value: Any) -> Array:
+        try:
+            return np.asarray(value)
+        except (ValueError, TypeError) as problem:
+            raise self._refusal(blob, f"is not an array: {problem}") from None
 
     def _strings(self, blob: int, array: Array) -> Array:
         if blob in self._declared or not all(isinstance(item, str | bytes) for item in array.flat):

@@ -9,7 +9,8 @@ from typing import Any
 
 from netrule.errors import Diagnostic, Place
 from netrule.graph.program import Op, Program
-from netrule.ops.registry import find_kernel
+from netrule.ops.fallback import has_reference
+from netrule.ops.registry import find_kernel, is_onnx
 
 Kernel = Callable[..., Any]
 
@@ -38,20 +39,25 @@ def register_kernel(op_type: str, function: Kernel) -> None:
     def kernel(op: Op, *inputs: Any) -> Any:
         declared = keywords.union(positional[len(inputs) :])
         args = {name: value for name, value in op.args.items() if takes_all or name in declared}
+        if is_onnx(op):
+            args.pop("node", None)
         return function(*map(deepcopy, inputs), **args)
 
     _user_kernels[op_type] = kernel
 
 
 def kernel_for(op: Op) -> Kernel | None:
-    return find_kernel(op.kind) or (None if op.problem else _user_kernels.get(op.type))
+    """Return our own kernel or the user's. An ONNX op may run without either."""
+    if own := find_kernel(op.kind):
+        return own
+    return None if op.problem or has_reference(op) else _user_kernels.get(op.type)
 
 
 def unrunnable_ops(program: Program, ops: Iterable[Op] | None = None) -> list[Diagnostic]:
     """Return why any of `ops`, or of all the program's, cannot run: one diagnostic per cause."""
     places: dict[tuple[str, str | None], list[str]] = {}
     for op, place in _with_nested(program.ops if ops is None else ops, ""):
-        if kernel_for(op) is None:
+        if kernel_for(op) is None and not has_reference(op):
             places.setdefault((op.type, op.problem), []).append(place)
     diagnostics = []
     for (type, problem), (first, *others) in places.items():

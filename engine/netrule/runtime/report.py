@@ -20,7 +20,7 @@ class PlanRow(NamedTuple):
     position: int
     type: str
     backend: str
-    """`onednn` or `numpy`."""
+    """`onednn`, `numpy` or `onnx.reference`."""
     implementation: str
     reason: str
     """Why the op is not on oneDNN."""

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.graph.program import Program
-from netrule.graph.tensors import Array, type_of
+from netrule.graph.tensors import Array, Tensor, type_of
 from netrule.runtime.constants import Constant
 from netrule.runtime.executor import Executor
 from netrule.runtime.feeds import Feeds
@@ -22,6 +22,8 @@ from netrule.runtime.int8_steps import on_float_steps
 from netrule.runtime.kernels import OpFailure, unrunnable_ops
 from netrule.runtime.onednn.device import Device
 from netrule.runtime.onednn.library import Absent
+from netrule.runtime.onnx_feeds import OnnxFeeds
+from netrule.runtime.piecewise import PiecewiseExecutor
 from netrule.runtime.report import PlanRow, plan_rows
 from netrule.runtime.schedule import Schedule, reads
 from netrule.runtime.steps import NotFinite, Values
@@ -55,7 +57,9 @@ class Runner:
         precision: str = "f32",
         threads: int | None = None,
         lower: Lower | None = None,
+        piecewise: bool = False,
     ) -> None:
+        """A `piecewise` runner keeps no weights, and takes and gives large values as Tensors."""
         _check_options(backend, precision, threads)
         self.program = program
         self.notes: list[str] = []
@@ -68,10 +72,12 @@ class Runner:
             except Absent as reason:
                 self._device = str(reason)
                 self._device_notes.append(f"{reason}, so every op runs on NumPy")
-        self._lower = lower
+        self._lower, self._piecewise = lower, piecewise
         self._sources = {**program.weights, **program.inputs}
         self._blobs = {**self._sources, **program.final, **program.outputs}
-        self._feeds, self._weights = Feeds(program), Weights(program)
+        self._is_onnx = program.format == "onnx"
+        self._feeds = (OnnxFeeds if self._is_onnx else Feeds)(program)
+        self._weights = Weights(program)
         self._jobs: OrderedDict[Hashable, _Job] = OrderedDict()
         self._state: Values = {}
         self._last: Executor | None = None
@@ -91,7 +97,7 @@ class Runner:
             wanted = self._find(names, self._blobs, "unknown_output", "blob")
         results = self.run_blobs(inputs, [*wanted.values()], profile=profile)
         for name, blob in wanted.items():
-            if results[blob] is None:
+            if results[blob] is None and not self._is_onnx:
                 raise error("unset_output", f'the run left "{name}" unset', self.program.path)
         return {name: results[blob] for name, blob in wanted.items()}
 
@@ -102,12 +108,17 @@ class Runner:
         names = [name for name in inputs if name in self._sources or not self._is_unread(name)]
         fed = self._find(names, self._sources, "unknown_input", "input or weight")
         with self._lock, np.errstate(all="ignore"), self._threads():
-            values = {blob: self._feeds.convert(blob, inputs[name]) for name, blob in fed.items()}
+            given = {blob: inputs[name] for name, blob in fed.items()}
+            spilled: Values = {b: value for b, value in given.items() if isinstance(value, Tensor)}
+            values = self._feeds.convert_all({b: given[b] for b in given if b not in spilled})
+            values |= spilled
             try:
                 results = self._run(frozenset(blobs), values, self._device, profile)
             except NotFinite:
                 results = self._run(frozenset(blobs), values, _NOT_FINITE, profile)
                 self.notes.append(f"{_NOT_FINITE}, so this run was on NumPy")
+            if self._piecewise:
+                return results
             return {blob: _private_copy(results[blob]) for blob in blobs}
 
     def plan(self) -> list[PlanRow]:
@@ -153,6 +164,15 @@ class Runner:
         try:
             results = job.executor.run(sources, profile)
         except OpFailure as failure:
+            if self._is_onnx and job.executor.schedule.program is not self.program:
+                # A fused op has no fallback to onnx.reference, and its parts have.
+                key = wanted, frozenset(fed), device
+                fused, self._jobs[key] = self._jobs[key], self._new_job(*key, fuses=False)
+                try:
+                    return self._run(wanted, fed, device, profile)
+                except NetruleError:
+                    self._jobs[key] = fused
+                    raise
             raise self._explain(failure, job, sources, fed) from failure.__cause__
         except MemoryError as cause:
             raise error(
@@ -171,21 +191,23 @@ class Runner:
         self._jobs.move_to_end(key)
         return self._jobs[key]
 
-    def _new_job(self, wanted: frozenset[int], fed: frozenset[int], device: Device | str) -> _Job:
+    def _new_job(
+        self, wanted: frozenset[int], fed: frozenset[int], device: Device | str, fuses: bool = True
+    ) -> _Job:
         program = self.program
         results = wanted.union(program.carried.values())
         schedule = Schedule(program, results)
         unfed = [blob for blob in schedule.required() if blob not in fed]
         if refused := [*unrunnable_ops(program, schedule.ops), *self._missing(unfed)]:
             raise NetruleError(*refused)
-        if isinstance(device, Device):
+        if fuses and isinstance(device, Device):
             fused = self._lower(results, fed) if self._lower else program
             schedule = Schedule(on_float_steps(fused, fed), results)
         lowered = schedule.program
         stored = [blob for blob in schedule.sources if blob not in fed and blob in lowered.tensors]
         constants = self._weights.constants(lowered, stored)
         initial = {blob: constants.pop(blob) for blob in program.carried if blob in constants}
-        executor = Executor(schedule, constants, device)
+        executor = (PiecewiseExecutor if self._piecewise else Executor)(schedule, constants, device)
         return _Job(executor, initial, self._notes(unfed))
 
     def _missing(self, unfed: list[int]) -> list[Diagnostic]:
@@ -213,7 +235,7 @@ class Runner:
             tensor, name = program.tensors.get(blob), program.names[blob]
             holds = ["the init net's placeholder"] if tensor and tensor.fill else []
             holds += ["what an earlier run left in it"] if blob in program.carried else []
-            if holds and name in program.inputs:
+            if holds and name in program.inputs and not self._is_onnx:
                 notes.append(f'input "{name}" was not given, so it holds {", or ".join(holds)}')
         if untrained := [program.names[b] for b in unfed if b in self._weights.untrained]:
             notes.append(
@@ -238,7 +260,7 @@ class Runner:
                 hints.append(f'input "{name}" is {type_of(fed[blob])}')
                 if blob in program.declared:
                     hints[-1] += f", and the model declares {program.declared[blob]}"
-            elif name in program.inputs:
+            elif name in program.inputs and not self._is_onnx:
                 hints.append(f'input "{name}" was not given')
         return error("op_failed", str(failure), program.path, "; ".join(hints[:_NAMES_LISTED]))
 
@@ -253,6 +275,8 @@ def _check_options(backend: str, precision: str, threads: int | None) -> None:
 
 
 def _private_copy(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value
     return value.copy() if isinstance(value, np.ndarray) else deepcopy(value)
 
 

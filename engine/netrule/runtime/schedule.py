@@ -21,7 +21,8 @@ def purity(op: Op) -> str:
     signature = builtin_signatures().get(op.kind or "")
     if signature is None:
         return "effect"
-    return "random" if signature.random_if and op.args[signature.random_if] else signature.purity
+    is_random = signature.random_if and op.args[signature.random_if] in (True, None)
+    return "random" if is_random else signature.purity
 
 
 class Schedule:

@@ -17,8 +17,8 @@ import numpy as np
 from netrule.graph.program import Op
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, TensorType, type_of
-from netrule.ops.inference import infer_op
-from netrule.ops.registry import Known, OpError
+from netrule.ops.fallback import Chosen, choose_kernel, has_reference
+from netrule.ops.registry import Known, OpError, is_onnx
 from netrule.runtime.constants import Constant, is_concrete
 from netrule.runtime.kernels import Kernel, OpFailure, kernel_for
 from netrule.runtime.onednn.arena import Arena
@@ -96,17 +96,13 @@ class SegmentBuilder:
 
     def _add(self, op: Op, unread: set[int]) -> Choice:
         dead = unread - self.schedule.results
-        kernel = kernel_for(op)
-        assert kernel is not None
-        known = [] if op.nets else [self._known(op, blob) for blob in op.inputs]
-        try:
-            results = infer_op(op, known) if op.kind and not op.nets else ()
-        except OpError as problem:
-            raise OpFailure(op, problem) from None
+        kernel, results, why_reference = self._choose(op)
         self.types.update(dict.fromkeys(writes(op), UNKNOWN))
         self.types.update(zip(op.outputs, results, strict=False))
         if self._fold(kernel, op):
             choice = _COMPUTED_ONCE
+        elif why_reference:
+            choice = Choice("numpy")
         elif self.stage:
             choice = bind(self.stage, op, dead)
         else:
@@ -121,12 +117,26 @@ class SegmentBuilder:
         if self.stage:
             self.stage.copy_out(unread - dead, as_plain=True)
             self.stage.release(unread)
-        return choice
+        return Choice("onnx.reference", reason=why_reference) if why_reference else choice
+
+    def _choose(self, op: Op) -> Chosen:
+        known = [] if op.nets else [self._known(op, blob) for blob in op.inputs]
+        if not has_reference(op) and (op.nets or op.kind is None):
+            kernel = kernel_for(op)
+            assert kernel is not None
+            return Chosen(kernel, ())
+        try:
+            return choose_kernel(op, known)
+        except OpError as problem:
+            raise OpFailure(op, problem) from None
 
     def _known(self, op: Op, blob: int) -> Known:
         constant = self.constants.get(blob)
         if constant:
             return Known(*constant.type, partial(getattr, constant, "value"))
+        if is_onnx(op):
+            # An empty optional is None, as an unset blob is.
+            self.types.setdefault(blob, UNKNOWN)
         if blob not in self.types:
             raise OpFailure(op, f'it reads "{self.schedule.program.names[blob]}", which is unset')
         return Known(*self.types[blob])
@@ -140,7 +150,7 @@ class SegmentBuilder:
             return True
         if all(blob in self.constants for blob in op.inputs):
             inputs = [self.constants[blob].read() for blob in op.inputs]
-        elif op.kind in ("Shape", "Size") and is_concrete(self.types[op.inputs[0]]):
+        elif op.kind in ("Shape", "ShapeSlice", "Size") and is_concrete(self.types[op.inputs[0]]):
             inputs = [_stand_in(self.types[op.inputs[0]])]
         else:
             return False
@@ -154,7 +164,7 @@ class SegmentBuilder:
         steps = self.segment.steps
         self._give(reads(op))
         lent = self.stage.lend(reads(op)) if self.stage else set()
-        if op.nets:
+        if op.nets and not is_onnx(op):
             run_net = partial(self.context.run_net, wanted=self._lasting_names(op, dropped))
             steps.append(control_step(kernel, op, self.values, run_net, lent))
             steps.append(drop_step(self.values, dropped))

@@ -12,6 +12,7 @@ from netrule.errors import NetruleError
 from netrule.graph.program import Op
 from netrule.ops.registry import OpError
 from netrule.runtime.kernels import Kernel, OpFailure
+from netrule.runtime.schedule import reads
 
 Values = dict[int, Any]
 """A blob that an op left unset is None or absent."""
@@ -45,7 +46,7 @@ def call_kernel(kernel: Kernel, op: Op, inputs: Sequence[Any]) -> tuple[Any, ...
 
 def kernel_step(kernel: Kernel, op: Op, values: Values, dead: Sequence[int]) -> Step:
     """Return a step that runs `op`, then drops the values that are `dead`."""
-    inputs, outputs, read = op.inputs, op.outputs, values.get
+    inputs, outputs, read = reads(op), op.outputs, values.get
 
     def step() -> None:
         values.update(zip(outputs, call_kernel(kernel, op, [*map(read, inputs)]), strict=False))

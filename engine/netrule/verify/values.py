@@ -18,13 +18,16 @@ from netrule.errors import NetruleError
 from netrule.graph.columns import NONE, mask, roots
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.program import Op, Program
-from netrule.graph.tensors import Array, Quantized, type_of
+from netrule.graph.spill import loaded
+from netrule.graph.tensors import Array, Quantized, Tensor, type_of
 from netrule.graph.to_program import to_program
 from netrule.ops.sample_inputs import sample_inputs
 from netrule.runtime import Runner, unrunnable_ops
 
 RELATIVE_TOLERANCE = 1e-4
 """Of each element, plus half as much of the tensor's largest. Float16 gets a hundred times this."""
+MOST_BYTES_LOADED = 128 << 20
+"""A net with more weights than this runs a few ops at a time."""
 
 
 def sample_feeds(
@@ -45,8 +48,7 @@ def sample_feeds(
         # The run itself names any weights that are missing.
         return [given] * runs
     types = {b: type_of(np.asarray(given[n])) for n, b in program.inputs.items() if n in given}
-    typed = replace(program, declared={**program.declared, **types})
-    return [sample_inputs(typed, seed) | given for seed in range(runs)]
+    return [sample_inputs(program, seed, types) | given for seed in range(runs)]
 
 
 def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, Any]]) -> str | None:
@@ -59,16 +61,16 @@ def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, A
     ends = [*old.outputs.values(), *old.carried.values()]
     pairs = [(b, b) for b in (*rewritten, *ends) if after.blobs.alive[b]] + replaced
     pairs = sorted(dict.fromkeys(pairs), key=lambda pair: before.flow.written_at[pair[0]])
-    reference, runner = Runner(old, backend="numpy"), None
+    reference, runner = _runner(old), None
     forced: dict[int, int] = {}
     for run, feed in enumerate(feeds):
         expected = reference.run_blobs(feed, [blob for blob, _ in pairs])
         if runner is None:
-            plain = [b for b in rewritten if isinstance(expected[b], np.ndarray)]
+            plain = [b for b in rewritten if isinstance(expected[b], np.ndarray | Tensor)]
             new, forced = _restarted(
                 new, [b for b in plain if after.flow.producer[b] != NONE], expected
             )
-            runner = Runner(new, backend="numpy")
+            runner = _runner(new)
         fed = {
             name: value for name, value in feed.items() if name in new.inputs or name in new.weights
         }
@@ -78,11 +80,19 @@ def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, A
         except NetruleError as problem:
             return f"the rewritten net does not run: {problem.diagnostics[0].message}"
         for old_blob, new_blob in pairs:
-            if how := _difference(expected[old_blob], actual[forced.get(new_blob, new_blob)]):
+            values = expected[old_blob], actual[forced.get(new_blob, new_blob)]
+            if how := _difference(*map(loaded, values)):
                 writer = before.flow.producer[old_blob]
                 origin = "" if writer == NONE else f", from {before.describe_op(writer)},"
                 return f'"{before.blob_name(old_blob)}"{origin} {how}' + " in the second run" * run
+        del expected, actual, fed
     return None
+
+
+def _runner(program: Program) -> Runner:
+    held = (value for op in program.ops for value in op.args.values() if isinstance(value, Tensor))
+    size = sum(tensor.type.bytes or 0 for tensor in (*program.tensors.values(), *held))
+    return Runner(program, backend="numpy", piecewise=size > MOST_BYTES_LOADED)
 
 
 def _changes(before: Graph, after: Graph) -> tuple[list[int], list[tuple[int, int]]]:
@@ -129,7 +139,7 @@ def _restarted(
         inputs={**program.inputs, **{names[blob]: blob for blob in moved}},
         declared={
             **program.declared,
-            **{blob: type_of(values[blob])._replace(shape=None) for blob in moved},
+            **{blob: type_of(loaded(values[blob]))._replace(shape=None) for blob in moved},
         },
     ), moved
 

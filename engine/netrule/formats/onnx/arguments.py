@@ -44,6 +44,11 @@ class Node(NamedTuple):
     attributes: tuple[bytes, ...]
     dialect: OnnxDialect
 
+    @property
+    def is_call(self) -> bool:
+        """Whether it calls one of the model's functions."""
+        return (self.domain, self.type) in self.dialect.functions
+
 
 class _Misfit(Exception):
     """A spelling does not cover a node."""
@@ -61,7 +66,7 @@ class OnnxDialect:
         self.header, self.opsets, self.external = header, opsets, external
         self._signatures = signatures
         self.lists_weights = header.ir_version < 4
-        self._functions = {
+        self.functions = {
             (f.domain.decode(errors="replace"), f.name.decode(errors="replace"))
             for f in header.functions
         }
@@ -78,7 +83,7 @@ class OnnxDialect:
         stored = [attributes.decode(attribute) for attribute in encoded]
         by_name = {attribute.name: attribute for attribute in stored}
         node = Node(type, domain, overload, tuple(encoded), self)
-        is_function = (domain, type) in self._functions
+        is_function = (domain, type) in self.functions
         for signature, spelling in self._signatures.all_by_type.get((FORMAT, type), ()):
             if self._applies(spelling) and spelling.domain in (domain, "*") and not is_function:
                 try:
@@ -264,10 +269,15 @@ class OnnxDialect:
             raise Unspellable(f"netrule does not store a computed tensor of type {dtype}")
 
 
+def draws_at_random(type: str) -> bool:
+    """Return whether standard ops of this type may do so."""
+    return type.startswith(_RANDOM_TYPES)
+
+
 def _general_kind(type: str, stored: Sequence[StoredArgument]) -> str:
     if any(map(attributes.holds_graphs, stored)):
         return "StandardControl"
-    return "StandardRandom" if type.startswith(_RANDOM_TYPES) else "Standard"
+    return "StandardRandom" if draws_at_random(type) else "Standard"
 
 
 def _write(argument: Argument, spelt: ArgumentSpelling, value: Any) -> StoredArgument:

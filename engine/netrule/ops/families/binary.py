@@ -23,14 +23,14 @@ from netrule.ops.dims import (
     require_rank,
     same_shape,
 )
-from netrule.ops.registry import Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Invalid, Known, OpError, kernel, shape_rule
 
 
 def _divide(a: Array, b: Array) -> Any:
     if a.dtype.kind == "f":
         return a / b
     if a.size and not b.all():
-        raise OpError("it divides an integer by zero")
+        raise Invalid("it divides an integer by zero")
     return (a - np.fmod(a, b)) // b  # Towards zero, as in C.
 
 
@@ -100,15 +100,15 @@ def _mean_type(op: Op, *inputs: Known) -> TensorType:
     return _same_type(op, *inputs)
 
 
-@kernel("Sum")
+@kernel("Sum", "BroadcastSum")
 def _sum(op: Op, *inputs: Array) -> Array:
     return np.asarray(reduce(np.add, inputs))
 
 
 kernel("SumRelu")(lambda op, *inputs: np.asarray(np.maximum(_sum(op, *inputs), 0)))
-kernel("Mean")(lambda op, *inputs: np.asarray(_sum(op, *inputs) / len(inputs)))
-kernel("Max")(lambda op, *inputs: np.asarray(reduce(np.maximum, inputs)))
-kernel("Min")(lambda op, *inputs: np.asarray(reduce(np.minimum, inputs)))
+kernel("Mean", "BroadcastMean")(lambda op, *inputs: np.asarray(_sum(op, *inputs) / len(inputs)))
+kernel("Max", "BroadcastMax")(lambda op, *inputs: np.asarray(reduce(np.maximum, inputs)))
+kernel("Min", "BroadcastMin")(lambda op, *inputs: np.asarray(reduce(np.minimum, inputs)))
 
 
 @shape_rule("WeightedSum")

@@ -20,6 +20,7 @@ from netrule.ops.window import (
     resolve_window,
     split_layout,
     taps,
+    with_kernel,
 )
 
 _ALL = slice(None)
@@ -37,8 +38,9 @@ def conv_shape(op: Op, x: Known, w: Known, b: Known | None = None) -> tuple[Dim,
     layout, group, rank = op.args["layout"], op.args["group"], len(op.args["kernel"]) + 2
     batch, channels, sizes = split_layout(ranked(x, rank), layout)
     leading, per_group, extents = split_layout(ranked(w, rank, "the filter"), layout)
-    output = output_sizes(op.args, sizes)
-    for stated, extent in zip(op.args["kernel"], extents, strict=True):
+    args = with_kernel(op.args, extents)
+    output = output_sizes(args, sizes)
+    for stated, extent in zip(args["kernel"], extents, strict=True):
         agree(stated, extent, "the sizes of the kernel and of the filter")
     if group < 1 or (isinstance(leading, int) and leading % group):
         raise OpError(f"a filter of leading size {leading} does not divide into {group} groups")
@@ -57,7 +59,7 @@ def conv_shape(op: Op, x: Known, w: Known, b: Known | None = None) -> tuple[Dim,
 def conv(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
     layout, group = op.args["layout"], op.args["group"]
     x, w = channels_first(x, layout), channels_first(w, layout)
-    window = resolve_window(op.args, x.shape[2:])
+    window = resolve_window(with_kernel(op.args, w.shape[2:]), x.shape[2:])
     rank, depth = len(window.kernel), w[0].size
     extents = [(k - 1) * d + 1 for k, d in zip(window.kernel, window.dilations, strict=True)]
     steps = [slice(None, None, step) for step in window.strides + window.dilations]

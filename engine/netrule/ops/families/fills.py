@@ -20,7 +20,7 @@ from netrule.ops.dims import (
 )
 from netrule.ops.inference import sized_by_values
 from netrule.ops.randomness import generator
-from netrule.ops.registry import Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Known, OpError, is_onnx, kernel, shape_rule
 
 
 def _fill_shape(op: Op, like: Known | None) -> Shape | None:
@@ -48,6 +48,8 @@ def _check_scalars(*inputs: Known) -> None:
 
 @shape_rule("Constant")
 def _constant_type(op: Op, like: Known | None = None) -> TensorType:
+    if is_onnx(op):
+        return TensorType(*op.args["values"].type)
     return TensorType(op.args["values"].type.dtype, _fill_shape(op, like))
 
 
@@ -163,7 +165,7 @@ def _uniform_fill(op: Op, like: Array | None = None, *bounds: Array) -> Array:
     return generator(op).integers(low, high, shape, np.int32, endpoint=True)
 
 
-def _progression(*inputs: Array) -> tuple[Array, Array, int]:
+def _progression(op: Op, *inputs: Array) -> tuple[Array, Array, int]:
     """Return the start, the step and the length of a Range."""
     values = [x.reshape(()) for x in inputs]
     start, stop = values[:2] if len(values) > 1 else (np.zeros_like(values[0]), values[0])
@@ -172,6 +174,8 @@ def _progression(*inputs: Array) -> tuple[Array, Array, int]:
         raise OpError("its bounds and step must be finite, and its step not 0")
     if start.dtype.kind == "f":
         length = math.ceil(min((stop - start) / step, 2.0**63))
+    elif is_onnx(op):
+        length = math.ceil(Fraction(stop.item() - start.item(), step.item()))
     else:
         # Caffe2 drops a last, partial step when it counts down in integers.
         distance = stop.item() - start.item()
@@ -183,15 +187,19 @@ def _progression(*inputs: Array) -> tuple[Array, Array, int]:
 @shape_rule("Range")
 def _range_type(op: Op, *inputs: Known) -> TensorType:
     dtype = element_type(NUMBERS, *inputs)
+    if dtype == "float16" and is_onnx(op):
+        raise OpError("it counts in float16")
     _check_scalars(*inputs)
     values = [x.value() for x in inputs if x.value]
-    return TensorType(dtype, (_progression(*values)[2] if len(values) == len(inputs) else None,))
+    return TensorType(
+        dtype, (_progression(op, *values)[2] if len(values) == len(inputs) else None,)
+    )
 
 
 @kernel("Range")
 @sized_by_values
 def _range(op: Op, *inputs: Array) -> Array:
-    start, step, length = _progression(*inputs)
+    start, step, length = _progression(op, *inputs)
     return np.asarray(np.arange(length, dtype=start.dtype) * step + start)
 
 

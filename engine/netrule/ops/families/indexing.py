@@ -23,13 +23,13 @@ from netrule.ops.dims import (
     sizes_in,
 )
 from netrule.ops.inference import sized_by_values
-from netrule.ops.registry import Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Invalid, Known, OpError, kernel, shape_rule
 
 
 def check_indices(indices: Array, size: int, wraps: bool = False) -> None:
     for index in (indices.min(), indices.max()) if indices.size else ():
         if not -size * wraps <= index < size:
-            raise OpError(f"the index {index} is out of range for a size of {size}")
+            raise Invalid(f"the index {index} is out of range for a size of {size}")
 
 
 @shape_rule("Gather")

@@ -57,12 +57,14 @@ def fc_shape(op: Op, x: Known, w: Known, b: Known) -> Shape | None:
 @kernel("FC", "FCTransposed")
 def fully_connected(op: Op, x: Array, w: Array, b: Array) -> Array:
     axis = op.args["axis"]
-    y = _product(as_matrix(x, axis), as_matrix(w, op.args["axis_w"], op.kind != "FCTransposed"))
+    y = matrix_product(
+        as_matrix(x, axis), as_matrix(w, op.args["axis_w"], op.kind != "FCTransposed")
+    )
     y += b.reshape(-1)
     return y.reshape(*x.shape[:axis], b.size)
 
 
-def _product(rows: Array, matrix: Array) -> Array:
+def matrix_product(rows: Array, matrix: Array) -> Array:
     """Return rows @ matrix, with equal results for equal rows, so that tied scores stay tied.
 
     BLAS rounds a row in a way that depends on its position.

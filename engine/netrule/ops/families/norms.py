@@ -44,7 +44,7 @@ def _per_channel(op: Op, x: Array, values: Array) -> Array:
     return values.reshape(values.size, *[1] * (x.ndim - 2 if op.args["layout"] == "NCHW" else 0))
 
 
-def _standardise(rows: Array, epsilon: float) -> tuple[Array, Array, Array]:
+def standardise(rows: Array, epsilon: float) -> tuple[Array, Array, Array]:
     """Return the last axis with mean 0 and deviation 1, and the mean and deviation that it had."""
     count = max(rows.shape[-1], 1)
     mean = rows.sum(-1, keepdims=True) / count
@@ -102,7 +102,7 @@ def _group_norm(op: Op, x: Array, scale: Array, bias: Array) -> tuple[Array, Arr
     x = channels_first(x, op.args["layout"])
     groups = op.args.get("group", x.shape[1])
     rows = x.reshape(len(x), groups, math.prod(x.shape[1:]) // max(groups, 1))
-    y, mean, deviation = _standardise(rows, op.args["epsilon"])
+    y, mean, deviation = standardise(rows, op.args["epsilon"])
     y = _affine_channel(op, in_layout(y.reshape(x.shape), op.args["layout"]), scale, bias)
     return y, mean[..., 0], 1 / deviation[..., 0]
 
@@ -120,7 +120,7 @@ def _layer_norm_type(op: Op, x: Known, *parameters: Known) -> _Types:
 
 @kernel("LayerNorm")
 def _layer_norm(op: Op, x: Array, *parameters: Array) -> tuple[Array, Array, Array]:
-    y, mean, deviation = _standardise(as_matrix(x, op.args["axis"]), op.args["epsilon"])
+    y, mean, deviation = standardise(as_matrix(x, op.args["axis"]), op.args["epsilon"])
     if op.args["elementwise_affine"]:
         y = y * parameters[0].ravel() + parameters[1].ravel()
     moments = (*x.shape[: op.args["axis"]], 1)
@@ -186,7 +186,7 @@ def _lrn(op: Op, x: Array) -> tuple[Array, Array]:
     return x * scale ** -args["beta"], scale
 
 
-@shape_rule("Softmax", "Normalize", "NormalizeL1")
+@shape_rule("Softmax", "AxisSoftmax", "Normalize", "NormalizeL1")
 def _along_axis_type(op: Op, x: Known) -> TensorType:
     if x.shape is not None:
         axis_in(op.args["axis"], len(x.shape))
@@ -195,10 +195,16 @@ def _along_axis_type(op: Op, x: Known) -> TensorType:
 
 @kernel("Softmax")
 def softmax(op: Op, x: Array) -> Array:
-    rows = as_matrix(x, op.args["axis"])
-    y: Array = np.exp(rows - rows.max(1, keepdims=True, initial=-np.inf))
-    y /= y.sum(1, keepdims=True)
-    return y.reshape(x.shape)
+    return _softmax_along(as_matrix(x, op.args["axis"]), 1).reshape(x.shape)
+
+
+def _softmax_along(x: Array, axis: int) -> Array:
+    y: Array = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    y /= y.sum(axis, keepdims=True)
+    return y
+
+
+kernel("AxisSoftmax")(lambda op, x: _softmax_along(x, op.args["axis"]))
 
 
 @kernel("Normalize")

@@ -9,7 +9,7 @@ import numpy as np
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, TensorType
 from netrule.ops.dims import FLOATS, Shape, element_type, ranked, require_rank
-from netrule.ops.registry import Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Known, OpError, is_onnx, kernel, shape_rule
 from netrule.ops.window import (
     Window,
     channels_first,
@@ -41,13 +41,16 @@ def pool_shape(op: Op, x: Known) -> Shape | None:
         raise OpError("pooling takes no dilation")
     if not args["global_pooling"] and any(map(int.__ge__, args["pads"], args["kernel"] * 2)):
         raise OpError(f"pads {list(args['pads'])} must be less than kernel {list(args['kernel'])}")
+    if args["padding"] == "ceil" and args.get("count_include_pad"):
+        raise OpError("it counts the padding, and rounds its size up")
     return join_layout(batch, channels, output, args["layout"])
 
 
 @kernel("MaxPool")
 def max_pool(op: Op, x: Array) -> Array:
     x = channels_first(x, op.args["layout"])
-    y = _reduce(np.maximum, x, resolve_window(op.args, x.shape[2:]), float(np.finfo(x.dtype).min))
+    lowest = -np.inf if is_onnx(op) else float(np.finfo(x.dtype).min)
+    y = _reduce(np.maximum, x, resolve_window(op.args, x.shape[2:]), lowest)
     return in_layout(y, op.args["layout"])
 
 

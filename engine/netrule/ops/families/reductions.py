@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from netrule.ops.dims import (
     element_count,
     element_type,
     product,
+    stated_integers,
 )
 from netrule.ops.families.matmul import as_matrix
-from netrule.ops.registry import Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Known, OpError, is_onnx, kernel, shape_rule
 
 # Each formula takes x, then `axis`, `keepdims` and `where` as NumPy's reductions do.
 _FORMULAS: dict[str, Callable[..., Any]] = {
@@ -33,6 +35,11 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "L2": lambda x, **how: np.sqrt(np.sum(np.square(x), **how)),
 }
 _ANY_AXES = {f"Reduce{name}": formula for name, formula in _FORMULAS.items()}
+# Caffe2 starts from the finite limits.
+_ONNX_EXTREMES: dict[str | None, Callable[..., Any]] = {
+    "ReduceMax": partial(np.max, initial=-np.inf),
+    "ReduceMin": partial(np.min, initial=np.inf),
+}
 _END_AXES = {
     f"Reduce{end}{name}": (end == "Front", name)
     for end in ("Front", "Back")
@@ -53,17 +60,26 @@ def _reduced(shape: Shape | None, axes: Collection[int], keepdims: bool) -> Shap
 
 
 @shape_rule(*_ANY_AXES)
-def _reduce_type(op: Op, x: Known) -> TensorType:
-    shape = _reduced(x.shape, op.args["axes"], op.args["keepdims"])
-    return TensorType(element_type(NUMBERS, x), shape)
+def _reduce_type(op: Op, x: Known, along: Known | None = None) -> TensorType:
+    dtype, axes = element_type(NUMBERS, x), stated_integers(op, "axes", along)
+    if axes is None:
+        return TensorType(
+            dtype, x.shape and (None,) * len(x.shape) if op.args["keepdims"] else None
+        )
+    return TensorType(dtype, _reduced(x.shape, axes, op.args["keepdims"]))
 
 
 @kernel(*_ANY_AXES)
-def _reduce(op: Op, x: Array) -> Array:
-    axes = tuple({axis % x.ndim for axis in op.args["axes"]}) or None
+def _reduce(op: Op, x: Array, along: Array | None = None) -> Array:
+    stated = op.args["axes"] if along is None else along.tolist()
+    axes = tuple({axis_in(axis, x.ndim) for axis in stated}) or None
     formula = _ANY_AXES[op.kind or ""]
-    if x.size == 0 and op.kind == "ReduceMean":
+    if is_onnx(op):
+        formula = _ONNX_EXTREMES.get(op.kind, formula) if x.dtype.kind == "f" else formula
+    elif x.size == 0 and op.kind == "ReduceMean":
         formula = np.sum  # Caffe2's mean of nothing is 0.
+    if x.size == 0 and formula is np.mean:
+        return np.asarray(np.sum(x, axes, keepdims=op.args["keepdims"]) * np.nan).astype(x.dtype)
     return np.asarray(formula(x, axis=axes, keepdims=op.args["keepdims"]), x.dtype)
 
 

@@ -16,6 +16,7 @@ from netrule.ops.dims import (
     agree,
     axis_in,
     concrete,
+    distinct_axes,
     element_count,
     element_type,
     product,
@@ -23,10 +24,11 @@ from netrule.ops.dims import (
     require_rank,
     show,
     sizes_in,
+    stated_integers,
 )
 from netrule.ops.families.matmul import as_matrix
-from netrule.ops.inference import sized_by_values
-from netrule.ops.registry import Known, OpError, SizeMismatch, kernel, shape_rule
+from netrule.ops.inference import known_value, sized_by_values
+from netrule.ops.registry import Known, OpError, SizeMismatch, is_onnx, kernel, shape_rule
 from netrule.ops.window import channels_first, in_layout, join_layout, split_layout
 
 _COPIES = ("Copy", "DeviceCopy", "StopGradient", "Alias")
@@ -34,25 +36,33 @@ shape_rule(*_COPIES)(lambda op, x: TensorType(x.dtype, x.shape))
 kernel(*_COPIES)(lambda op, x: x)
 
 
-@shape_rule("Reshape")
+@shape_rule("Reshape", "LiteralReshape")
 def _reshape_type(op: Op, x: Known, new_shape: Known | None = None) -> tuple[TensorType, ...]:
-    if (new_shape is None) == (op.args["shape"] is None):
+    if (new_shape is None) == (op.args["shape"] is None) and not (new_shape and is_onnx(op)):
         raise OpError("it needs either a second input or the argument shape")
     wanted = sizes_in(new_shape) if new_shape else op.args["shape"]
     old_dtype = element_type(INDICES, new_shape) if new_shape else "int64"
     old_shape = TensorType(old_dtype, (None if x.shape is None else len(x.shape),))
-    shape = None if wanted is None else reshaped(x.shape, wanted)
+    shape = None if wanted is None else reshaped(x.shape, wanted, _zero_keeps(op))
     return TensorType(element_type(PLAIN, x), shape), old_shape
 
 
-def reshaped(shape: Shape | None, wanted: Shape) -> Shape:
-    """Return the shape that `wanted` stands for, where 0 keeps a size and -1 takes the rest."""
+def _zero_keeps(op: Op) -> bool | None:
+    return not op.args.get("allowzero") if is_onnx(op) else None
+
+
+def reshaped(shape: Shape | None, wanted: Shape, zero_keeps: bool | None = None) -> Shape:
+    """Return the shape that `wanted` stands for, where -1 takes the rest.
+
+    0 keeps a size if `zero_keeps`, or by default, as in Caffe2, unless the tensor is empty.
+    """
     if wanted.count(-1) > 1 or any(isinstance(dim, int) and dim < -1 for dim in wanted):
         raise OpError(f"the shape {show(wanted)} may have one -1, and no other negative size")
     if shape is None:
         return tuple(None if dim in (0, -1) else dim for dim in wanted)
-    # An empty tensor takes each 0 at its word.
     kept = () if 0 in shape else (None,) * len(shape) if None in shape else shape
+    if zero_keeps is not None:
+        kept = shape if zero_keeps else ()
     dims = [kept[i] if dim == 0 and i < len(kept) else dim for i, dim in enumerate(wanted)]
     stated = [dim for dim in dims if dim != -1]
     count, taken = product(shape), product(stated)
@@ -79,12 +89,12 @@ def _quotient(shape: Shape, divisors: list[Dim]) -> Dim:
     return product([count // taken, *symbols.elements()])
 
 
-@kernel("Reshape")
+@kernel("Reshape", "LiteralReshape")
 @sized_by_values
 def _reshape(op: Op, x: Array, new_shape: Array | None = None) -> tuple[Array, Array]:
     wanted = op.args["shape"] if new_shape is None else tuple(new_shape.tolist())
     old_shape = np.array(x.shape, np.int64 if new_shape is None else new_shape.dtype)
-    return x.reshape(concrete(reshaped(x.shape, wanted)) or ()), old_shape
+    return x.reshape(concrete(reshaped(x.shape, wanted, _zero_keeps(op))) or ()), old_shape
 
 
 @shape_rule("Flatten")
@@ -102,7 +112,12 @@ def _flatten_to_vec_type(op: Op, x: Known) -> TensorType:
     return TensorType(element_type(PLAIN, x), (element_count(x),))
 
 
-def _stated_axes(op: Op) -> list[int]:
+def _stated_axes(op: Op, rank: int, along: Known | None) -> list[int] | None:
+    """Return the axes of size 1, in order, for an input of `rank`. None means unknown."""
+    if is_onnx(op):
+        if (stated := stated_integers(op, "axes", along)) is None:
+            return None
+        return sorted(distinct_axes(stated, rank + len(stated) * (op.kind == "ExpandDims")))
     axes = sorted(set(op.args["axes"] or ()))
     if not axes or axes[0] < 0:
         raise OpError("it needs dims, none of them negative")
@@ -110,19 +125,22 @@ def _stated_axes(op: Op) -> list[int]:
 
 
 @shape_rule("Squeeze")
-def _squeeze_type(op: Op, x: Known) -> TensorType:
-    axes, dtype = _stated_axes(op), element_type(PLAIN, x)
-    if x.shape is None:
+def _squeeze_type(op: Op, x: Known, along: Known | None = None) -> TensorType:
+    dtype = element_type(PLAIN, x)
+    if x.shape is None or (axes := _stated_axes(op, len(x.shape), along)) is None:
         return TensorType(dtype, None)
+    if not axes and along is None:
+        sizes = concrete(x.shape)
+        return TensorType(dtype, sizes and tuple(size for size in sizes if size != 1))
     for axis in axes:
         agree(x.shape[axis_in(axis, len(x.shape))], 1, f"the size of axis {axis} and 1")
     return TensorType(dtype, tuple(dim for axis, dim in enumerate(x.shape) if axis not in axes))
 
 
 @shape_rule("ExpandDims")
-def _expand_dims_type(op: Op, x: Known) -> TensorType:
-    axes, dtype = _stated_axes(op), element_type(PLAIN, x)
-    if x.shape is None:
+def _expand_dims_type(op: Op, x: Known, along: Known | None = None) -> TensorType:
+    dtype = element_type(PLAIN, x)
+    if x.shape is None or (axes := _stated_axes(op, len(x.shape), along)) is None:
         return TensorType(dtype, None)
     dims = list(x.shape)
     for axis in axes:
@@ -136,14 +154,20 @@ def _resize_like_type(op: Op, x: Known, like: Known) -> TensorType:
     return TensorType(element_type(PLAIN, x), like.shape)
 
 
+@kernel("Squeeze", "ExpandDims")
+def _change_rank(op: Op, x: Array, along: Array | None = None) -> Array:
+    axes = tuple(_stated_axes(op, x.ndim, known_value(along)) or ())
+    if op.kind == "ExpandDims":
+        return np.expand_dims(x, axes)
+    return x.squeeze(axes if axes or along is not None else None)
+
+
 @kernel("Flatten")
 def _flatten(op: Op, x: Array) -> Array:
     return as_matrix(x, op.args["axis"])
 
 
 kernel("FlattenToVec")(lambda op, x: x.reshape(-1))
-kernel("Squeeze")(lambda op, x: x.squeeze(tuple(_stated_axes(op))))
-kernel("ExpandDims")(lambda op, x: np.expand_dims(x, _stated_axes(op)))
 kernel("ResizeLike")(lambda op, x, like: x.reshape(like.shape))
 
 

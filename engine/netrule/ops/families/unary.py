@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, TensorType
-from netrule.ops.dims import FLOATS, NUMBERS, PLAIN, element_type
+from netrule.ops.dims import FLOATS, NUMBERS, PLAIN, agree, element_count, element_type
 from netrule.ops.randomness import generator
-from netrule.ops.registry import Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Known, OpError, is_onnx, kernel, shape_rule
 
 _LARGEST_HALF = 65504.0
-# Abramowitz and Stegun, formula 7.1.26: the error is below 1.5e-7.
-_ERF_P = 0.3275911
-_ERF_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0)
+_ERF_STEP, _ERF_END = 2**-10, 6
 
 
 def sigmoid(x: Array) -> Array:
@@ -25,12 +24,21 @@ def sigmoid(x: Array) -> Array:
         return np.asarray(1 / (1 + np.exp(-x)))
 
 
+@cache
+def _erf_table() -> tuple[Array, Array]:
+    """Return erf and its slope at each multiple of the step."""
+    points = np.arange(0, _ERF_END + _ERF_STEP, _ERF_STEP)
+    return np.array([*map(math.erf, points)]), 2 / math.sqrt(math.pi) * np.exp(-points * points)
+
+
 def _erf(x: Array) -> Array:
-    size = np.abs(x, dtype=np.float64)
-    far = 1 - np.polyval(_ERF_POLYNOMIAL, 1 / (1 + _ERF_P * size)) * np.exp(-size * size)
-    # Near zero, the series keeps the relative error small too.
-    near = 2 / math.sqrt(math.pi) * size * np.polyval((-1 / 42, 1 / 10, -1 / 3, 1), size * size)
-    return np.asarray(np.copysign(np.where(size < 0.2, near, far), x))
+    """Take three terms of the series at the nearest point of a table: the error is below 1e-13."""
+    (values, slopes), size = _erf_table(), np.minimum(np.abs(x, dtype=np.float64), _ERF_END)
+    steps = np.rint(np.fmin(size, _ERF_END) / _ERF_STEP)
+    index, near = steps.astype(np.intp), steps * _ERF_STEP
+    gap = size - near
+    rise = gap * (1 - gap * (near - gap * (2 * near * near - 1) / 3))
+    return np.asarray(np.copysign(values[index] + slopes[index] * rise, x))
 
 
 def _gelu(x: Array, fast_gelu: bool) -> Any:
@@ -44,7 +52,7 @@ def _elu(x: Array, alpha: float) -> Array:
 
 
 def _clip(x: Array, min: float | None, max: float | None) -> Array:
-    limits = np.finfo(x.dtype)
+    limits: Any = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     return np.clip(x, limits.min if min is None else min, limits.max if max is None else max)
 
 
@@ -60,7 +68,6 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "Atan": np.arctan,
     "Cbrt": np.cbrt,
     "Ceil": np.ceil,
-    "Clip": _clip,
     "Cos": np.cos,
     "Cosh": np.cosh,
     "Elu": _elu,
@@ -120,8 +127,25 @@ for _kind, _formula in _ON_NUMBERS.items():
 _register("Not", np.logical_not, ["bool"])
 
 
+@shape_rule("Clip")
+def _clip_type(op: Op, x: Known, *limits: Known | None) -> TensorType:
+    for limit in filter(None, limits):
+        agree(element_count(limit), 1, "the size of a limit and that of a scalar")
+    return TensorType(element_type(NUMBERS if is_onnx(op) else FLOATS, x, *limits), x.shape)
+
+
+@kernel("Clip")
+def _clip_kernel(op: Op, x: Array, low: Array | None = None, high: Array | None = None) -> Array:
+    stated = (op.args["min"], low), (op.args["max"], high)
+    limits = (argument if given is None else given.item() for argument, given in stated)
+    with np.errstate(all="ignore"):
+        return np.asarray(_clip(x, *limits), x.dtype)
+
+
 @shape_rule("Cast")
 def _cast_type(op: Op, x: Known) -> TensorType:
+    if op.args["to"] not in PLAIN and is_onnx(op):
+        raise OpError(f"it makes no {op.args['to']}")
     if "string" in (element_type(PLAIN, x), op.args["to"]):
         raise OpError("casts to and from strings are not supported")
     return TensorType(op.args["to"], x.shape)
@@ -149,16 +173,26 @@ def _float_to_half(op: Op, x: Array) -> Array:
 
 
 @shape_rule("Dropout")
-def _dropout_type(op: Op, x: Known) -> tuple[TensorType, TensorType]:
-    if not 0 <= op.args["ratio"] < 1:
+def _dropout_type(op: Op, x: Known, *settings: Known | None) -> tuple[TensorType, TensorType]:
+    if is_onnx(op):
+        switch = settings[1] if len(settings) > 1 else None
+        if switch and (switch.value is None or switch.value().any()):
+            raise OpError("it may be in training mode")
+    elif not 0 <= op.args["ratio"] < 1:
         raise OpError(f"the ratio {op.args['ratio']} must be at least 0 and less than 1")
-    mask = TensorType("bool", x.shape)
-    return TensorType(element_type(FLOATS, x), x.shape), mask
+    y = TensorType(element_type(FLOATS, x), x.shape)
+    return y, y if _has_float_mask(op) else TensorType("bool", x.shape)
+
+
+def _has_float_mask(op: Op) -> bool:
+    return is_onnx(op) and op.args["node"].dialect.opsets[""] < 10
 
 
 @kernel("Dropout")
-def _dropout(op: Op, x: Array) -> tuple[Array, Array]:
-    if not op.args["training"]:
+def _dropout(op: Op, x: Array, *settings: Array | None) -> tuple[Array, Array]:
+    if _has_float_mask(op):
+        return x, np.broadcast_to(np.ones((), x.dtype), x.shape)
+    if is_onnx(op) or not op.args["training"]:
         return x, np.broadcast_to(True, x.shape)
     kept = np.asarray(generator(op).random(x.shape) >= op.args["ratio"])
     return np.asarray(x * kept / (1 - op.args["ratio"])), kept

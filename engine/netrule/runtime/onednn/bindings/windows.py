@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import cast
 
 from netrule.graph.program import Op
-from netrule.ops.window import Window, join_layout, resolve_window, split_layout
+from netrule.ops.window import Window, join_layout, resolve_window, split_layout, with_kernel
 from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings import Binding
 from netrule.runtime.onednn.bindings.elementwise import activation, add
@@ -21,7 +21,11 @@ _POOLS = ("MaxPool", "AveragePool")
 def _window(stage: Stage, op: Op) -> Window:
     """Return the op's window, less any end padding that it never reaches."""
     sizes = split_layout(stage.shape(op.inputs[0]), op.args["layout"])[2]
-    window = resolve_window(op.args, sizes)
+    args = op.args
+    if op.kind not in _POOLS:
+        filter = stage.shape(op.inputs[2 if op.kind == "FusedConvSum" else 1])
+        args = with_kernel(args, split_layout(filter, args["layout"])[2])
+    window = resolve_window(args, sizes)
     if min(window.begins) < 0:
         raise Declined("its padding crops the input")
     extents = [(k - 1) * d + 1 for k, d in zip(window.kernel, window.dilations, strict=True)]

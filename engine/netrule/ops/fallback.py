@@ -1,0 +1,85 @@
+"""Choose between our own kernel for an op and, for an ONNX op, `onnx.reference`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from netrule.graph.program import Op
+from netrule.graph.signatures import builtin_signatures
+from netrule.graph.tensors import UNKNOWN, TensorType, type_of
+from netrule.ops.inference import infer_op
+from netrule.ops.registry import Invalid, Known, OpError, find_kernel, is_onnx
+
+# Our kernels expect tensors, and ONNX's values may be anything.
+_REFUSALS = (OpError, ValueError, TypeError, IndexError, AttributeError, OverflowError)
+
+
+class Chosen(NamedTuple):
+    kernel: Callable[..., Any]
+    """It takes the op's inputs, then the values of `op.captured`."""
+    types: tuple[TensorType, ...]
+    why_reference: str | None = None
+    """None if the kernel is our own."""
+
+
+def has_reference(op: Op) -> bool:
+    """Return whether the op is a standard ONNX op, or calls one of its model's functions."""
+    return is_onnx(op) and (op.kind is not None or op.args["node"].is_call)
+
+
+def choose_kernel(op: Op, inputs: Sequence[Known]) -> Chosen:
+    """Return what runs an op without Caffe2's nested nets, or raise OpError if nothing can."""
+    own, unknown = find_kernel(op.kind), (UNKNOWN,) * len(op.outputs)
+    if own is None:
+        if not has_reference(op):
+            raise OpError("it has no kernel")
+        why = "netrule has no kernel for it" if op.kind else "it calls a function of the model"
+        return Chosen(_on_reference, unknown, "it has subgraphs" if op.nets else why)
+    if not is_onnx(op):
+        return Chosen(own, infer_op(op, inputs))
+    try:
+        types = infer_op(op, inputs)
+    except Invalid:
+        raise
+    except _REFUSALS as refusal:
+        why = f"netrule's kernel refuses it: {refusal}"
+        return Chosen(partial(_after_refusal, str(refusal)), unknown, why)
+    if types and types[0].dtype == "float16" and builtin_signatures()[op.kind or ""].cost != "free":
+        own = partial(_in_float32, own, types)
+    return Chosen(partial(_own_first, own), types)
+
+
+def _in_float32(own: Callable[..., Any], types: Sequence[TensorType], op: Op, *values: Any) -> Any:
+    """Sums and squares soon overflow float16, so round only the results."""
+    wide = (v.astype(np.float32) if type_of(v).dtype == "float16" else v for v in values)
+    results = own(op, *wide)
+    pairs = zip(results if isinstance(results, tuple) else (results,), types, strict=False)
+    return tuple(result.astype(type.dtype) for result, type in pairs)
+
+
+def _own_first(own: Callable[..., Any], op: Op, *values: Any) -> Any:
+    try:
+        results = own(op, *values)
+    except Invalid:
+        raise
+    except _REFUSALS as refusal:
+        return _after_refusal(str(refusal), op, *values)
+    # A list is one result: a sequence.
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _after_refusal(refusal: str, op: Op, *values: Any) -> Any:
+    try:
+        return _on_reference(op, *values)
+    except OpError as failure:
+        raise OpError(f"{refusal}; and {failure}") from None
+
+
+def _on_reference(op: Op, *values: Any) -> Any:
+    from netrule.ops.reference import run
+
+    return run(op, values)

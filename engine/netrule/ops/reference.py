@@ -1,0 +1,121 @@
+"""Run one ONNX op on `onnx.reference`, as a model of a single node. Importing this is slow."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from copy import deepcopy
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx.reference import ReferenceEvaluator
+
+from netrule.errors import NetruleError
+from netrule.formats.onnx import messages
+from netrule.formats.onnx.arguments import Node, OnnxDialect, draws_at_random
+from netrule.formats.onnx.model_file import domain_of
+from netrule.graph.program import Op
+from netrule.ops.reference_ops import corrected_ops
+from netrule.ops.registry import OpError
+
+_LONGEST_CAUSE = 300
+_evaluators: WeakKeyDictionary[OnnxDialect, dict[Hashable, ReferenceEvaluator]]
+_evaluators = WeakKeyDictionary()
+
+
+def run(op: Op, values: Sequence[Any]) -> tuple[Any, ...]:
+    """Return the op's results. `values` has its inputs, then the values of `op.captured`."""
+    node: Node = op.args["node"]
+    # No subgraph has names with a NUL, so these clash with none.
+    inputs = [f"\0in{i}" * (value is not None) for i, value in enumerate(values[: len(op.inputs)])]
+    outputs = [f"\0out{i}" for i in range(len(op.outputs))]
+    feeds = {n: deepcopy(v) for n, v in zip([*inputs, *op.captured], values, strict=True) if n}
+    known, key = _evaluators.setdefault(node.dialect, {}), (*node[:-1], *inputs, *outputs, op.seed)
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            if key not in known:
+                known[key] = _evaluator(_model(node, inputs, outputs, op.seed))
+            results = known[key].run(outputs, feeds)
+    except (NetruleError, MemoryError):
+        raise
+    except Exception as problem:
+        raise OpError(f"onnx.reference cannot run it: {_cause(problem)}") from None
+    return tuple(np.asarray(r) if isinstance(r, np.generic) else r for r in results)
+
+
+def _evaluator(model: onnx.ModelProto) -> ReferenceEvaluator:
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    return ReferenceEvaluator(model, new_ops=corrected_ops(opsets.get("", 0)))
+
+
+def _model(node: Node, inputs: list[str], outputs: list[str], seed: int | None) -> onnx.ModelProto:
+    header = onnx.ModelProto.FromString(node.dialect.header.SerializeToString())
+    model = onnx.ModelProto(ir_version=header.ir_version, opset_import=header.opset_import)
+    model.graph.node.add(
+        op_type=node.type,
+        domain=node.domain,
+        overload=node.overload,
+        input=inputs,
+        output=outputs,
+        attribute=map(onnx.AttributeProto.FromString, node.attributes),
+    )
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
+    if functions := _called(model.graph, {_id(f): f for f in header.functions}, (), {}):
+        # The evaluator itself knows neither overloads nor the defaults of attributes.
+        model.functions.extend(functions.values())
+        model = onnx.inliner.inline_local_functions(model)
+    for part in _parts(model):
+        if isinstance(part, onnx.NodeProto | onnx.OperatorSetIdProto):
+            part.domain = domain_of(part.domain)
+        if isinstance(part, onnx.NodeProto) and seed is not None and draws_at_random(part.op_type):
+            if all(attribute.name != "seed" for attribute in part.attribute):
+                number = seed if part.op_type == "Dropout" else float(seed)
+                part.attribute.append(onnx.helper.make_attribute("seed", number))
+        elif isinstance(part, onnx.TensorProto) and part.data_location == part.EXTERNAL:
+            stored = messages.raw("TensorProto").FromString(part.SerializeToString())
+            part.raw_data = bytes(node.dialect.external.locate(stored).read())
+            part.data_location = part.DEFAULT
+    return model
+
+
+def _id(part: onnx.NodeProto | onnx.FunctionProto) -> Hashable:
+    return (
+        part.domain,
+        part.op_type if isinstance(part, onnx.NodeProto) else part.name,
+        part.overload,
+    )
+
+
+def _called(
+    body: Any,
+    functions: dict[Hashable, onnx.FunctionProto],
+    callers: tuple[Hashable, ...],
+    found: dict[Hashable, onnx.FunctionProto],
+) -> dict[Hashable, onnx.FunctionProto]:
+    """Add the functions that `body` needs to `found`, each after those that it calls."""
+    for id in (_id(part) for part in _parts(body) if isinstance(part, onnx.NodeProto)):
+        if id in callers:
+            raise ValueError(f'the function "{functions[id].name}" calls itself')
+        if id in functions and id not in found:
+            _called(functions[id], functions, (*callers, id), found)
+            found[id] = functions[id]
+    return found
+
+
+def _parts(message: Any) -> Iterator[Any]:
+    """Yield a message and every message inside it."""
+    yield message
+    for field, value in message.ListFields():
+        if field.message_type:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from _parts(inner)
+
+
+def _cause(problem: BaseException) -> str:
+    while problem.__cause__:
+        problem = problem.__cause__
+    line = str(problem).strip().partition("\n")[0].replace("\\x00", "").replace("\0", "")
+    return line[:_LONGEST_CAUSE] or type(problem).__name__
