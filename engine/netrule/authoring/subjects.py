@@ -16,7 +16,7 @@ from netrule.language.compiler import Compiler, builtin_compiler
 from netrule.matching.rule_sets import RuleSet, compile_file
 from netrule.model import Model
 from netrule.optimize import Job
-from netrule.rewrite.lowering import _ExecutorDialect
+from netrule.rewrite.lowering import ExecutorDialect
 
 Files = Iterable[str | os.PathLike[str]]
 
@@ -68,7 +68,7 @@ def as_seen_by(graph: Graph, rule_sets: Sequence[RuleSet]) -> Graph:
         for build in compiler.rewrite(name).builds
     )
     lowers = any(b.signature and not any(b.signature.spellings.values()) for b in builds)
-    return replace(graph, dialect=_ExecutorDialect()) if lowers else graph
+    return replace(graph, dialect=ExecutorDialect()) if lowers else graph
 
 
 def resolved(value: Any, type: str, graphs: Sequence[Graph]) -> Any:

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import typer
 
-import netrule
 from netrule.cli.options import (
     Init,
     Inputs,
@@ -18,11 +17,10 @@ from netrule.cli.options import (
     Paths,
     Settings,
     Strict,
-    load_model,
+    load_models,
     parse_settings,
 )
 from netrule.cli.output import say, show
-from netrule.errors import error
 
 Format = StrEnum("Format", ["text", "json"])
 RuleFiles = Annotated[
@@ -45,14 +43,7 @@ def find(
     """Search models for a pattern, such as 't = Conv(x, ...), y = Relu(t)'."""
     from netrule import authoring
 
-    if init or inputs or outputs or strict:
-        if len(paths) > 1:
-            raise error("bad_option", "--init, --input, --output and --strict take one model")
-        models = [load_model(paths[0], init, inputs, outputs, strict)]
-    else:
-        models, skipped = netrule.load_all(*paths)
-        for reason in skipped:
-            say(reason)
+    models = load_models(paths, init, inputs, outputs, strict)
     found = authoring.find(pattern, *models, rules=rules or (), parameters=parse_settings(settings))
     if format == Format.json:
         records = ({"path": match.path, "values": _plain(match.values)} for match in found)

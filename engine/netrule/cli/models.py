@@ -18,10 +18,10 @@ from netrule.cli.options import (
     Settings,
     Strict,
     load_model,
+    load_models,
     parse_settings,
 )
 from netrule.cli.output import FOUND, say, show, show_table
-from netrule.errors import error
 
 Format = StrEnum("Format", ["table", "csv", "json", "parquet"])
 Backend = StrEnum("Backend", ["auto", "numpy"])
@@ -83,14 +83,7 @@ def sql(
     """Run SQL over the tables of one model, or of all the models in folder trees."""
     from netrule.cli.query_output import write_result
 
-    if init or inputs or outputs or strict:
-        if len(paths) > 1:
-            raise error("bad_option", "--init, --input, --output and --strict take one model")
-        models = [load_model(paths[0], init, inputs, outputs, strict)]
-    else:
-        models, skipped = netrule.load_all(*paths)
-        for reason in skipped:
-            say(reason)
+    models = load_models(paths, init, inputs, outputs, strict)
     relation = netrule.sql(query, *models, rules=rules or (), parameters=parse_settings(settings))
     if relation is not None:
         write_result(relation, format)
@@ -98,7 +91,9 @@ def sql(
 
 def optimize(
     model: ModelPath,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT", help="The folder to write.")],
+    out: Annotated[
+        Path, typer.Option("-o", "--out", metavar="OUT", help="A folder or .onnx file.")
+    ],
     rules: Annotated[
         list[str] | None,
         typer.Option("--rules", metavar="PACK_OR_FILE", help="Repeatable.  [default: default]"),
@@ -120,7 +115,9 @@ def optimize(
     """Rewrite a model by rules, verify the result, and save it."""
     from netrule.cli.arrays import read_arrays
 
-    result = load_model(model, init, inputs, outputs, strict).optimize(
+    loaded = load_model(model, init, inputs, outputs, strict)
+    loaded.check_destination(out, text=text)
+    result = loaded.optimize(
         rules or ["default"],
         verify,
         skip=skip or (),

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import netrule
+from netrule.cli.output import say
 from netrule.errors import error
 
 if TYPE_CHECKING:
-    from netrule import Model, TensorType
+    from netrule.model import InputType, Model
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A net's file, or its folder.")]
 Paths = Annotated[
@@ -53,6 +54,24 @@ def load_model(
     return netrule.load(path, init, inputs=types, outputs=outputs, strict=strict)
 
 
+def load_models(
+    paths: list[Path],
+    init: Path | None,
+    inputs: list[str] | None,
+    outputs: list[str] | None,
+    strict: bool,
+) -> list[Model]:
+    """Return every model under `paths`, or the one that the other options are for."""
+    if init or inputs or outputs or strict:
+        if len(paths) > 1:
+            raise error("bad_option", "--init, --input, --output and --strict take one model")
+        return [load_model(paths[0], init, inputs, outputs, strict)]
+    models, skipped = netrule.load_all(*paths)
+    for reason in skipped:
+        say(reason)
+    return models
+
+
 def parse_settings(settings: list[str] | None) -> dict[str, str]:
     parts = [setting.partition("=") for setting in settings or ()]
     for name, equals, _ in parts:
@@ -61,7 +80,7 @@ def parse_settings(settings: list[str] | None) -> dict[str, str]:
     return {name.strip(): value for name, _, value in parts}
 
 
-def _parse_input(text: str) -> tuple[str, TensorType | None]:
+def _parse_input(text: str) -> tuple[str, InputType]:
     name, equals, type = text.rpartition("=")
     if not equals:
         return text, None
@@ -71,4 +90,4 @@ def _parse_input(text: str) -> tuple[str, TensorType | None]:
         message = f'--input takes a name and a shape, as in data=1,3,224,224:float32, not "{text}"'
         raise error("bad_option", message)
     shape = tuple(int(word) if word.isdecimal() else None for word in words)
-    return name, netrule.TensorType(dtype.strip().lower() or "float32", shape)
+    return name, netrule.TensorType(dtype.strip().lower(), shape) if dtype.strip() else shape

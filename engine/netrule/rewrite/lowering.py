@@ -19,7 +19,7 @@ from netrule.matching.rule_sets import load_rules
 from netrule.rewrite.rounds import Rewriter
 
 
-class _ExecutorDialect:
+class ExecutorDialect:
     """The executor takes every kind as it is, and finds blobs by id."""
 
     has_names = reuses_names = lists_weights = False
@@ -45,7 +45,7 @@ def lower(graph: Graph, keep: Collection[int], fed: Collection[int]) -> Program:
     # A run may feed other shapes than the declared ones, so rules must not rely on those.
     scratch = replace(
         graph,
-        dialect=_ExecutorDialect(),
+        dialect=ExecutorDialect(),
         declared={},
         ports=Ports.concat([graph.ports, kept]),
         blobs=graph.blobs.update(ids(fed), role=Role.INPUT),
