@@ -55,7 +55,7 @@ def in_layout(x: Array, layout: str) -> Array:
 
 
 def with_kernel(args: Mapping[str, Any], extents: Sequence[Dim]) -> Mapping[str, Any]:
-    """Return a convolution's arguments with the filter's sizes, where they leave the kernel to it."""
+    """Return a convolution's arguments with the filter's sizes in place of a kernel of -1."""
     is_left = set(args["kernel"]) == {-1} and concrete(extents) is not None
     return {**args, "kernel": tuple(extents)} if is_left else args
 

@@ -42,11 +42,11 @@ class ExecutorDialect:
 def lower(graph: Graph, keep: Collection[int], fed: Collection[int]) -> Program:
     """Return the lowered program. The blobs `keep` survive, and those `fed` are no constants."""
     kept = Ports.of(len(keep), blob=ids(keep), form=Form.IMPLIED, is_output=True)
-    # A run may feed other shapes than the declared ones, so rules must not rely on those.
+    # A Caffe2 run may feed other shapes than the declared ones, so rules must not rely on those.
     scratch = replace(
         graph,
         dialect=ExecutorDialect(),
-        declared={},
+        declared=graph.declared if graph.format == "onnx" else {},
         ports=Ports.concat([graph.ports, kept]),
         blobs=graph.blobs.update(ids(fed), role=Role.INPUT),
     )

@@ -53,10 +53,10 @@ def _run(op: Op, inputs: list[Any]) -> Any:
     return function(op, *inputs)
 
 
-@shape_rule(*FIRST_PART, "FusedSum")
+@shape_rule(*FIRST_PART, "FusedSum", "FusedMaskedSoftmax")
 def _fused_type(op: Op, *inputs: Known) -> TensorType:
     result = _compose(_infer, op, *inputs)
     return TensorType(result.dtype, result.shape)
 
 
-kernel(*FIRST_PART, "FusedSum")(partial(_compose, _run))
+kernel(*FIRST_PART, "FusedSum", "FusedMaskedSoftmax")(partial(_compose, _run))

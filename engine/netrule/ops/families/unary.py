@@ -127,6 +127,12 @@ for _kind, _formula in _ON_NUMBERS.items():
 _register("Not", np.logical_not, ["bool"])
 
 
+@shape_rule("Gelu")
+def _gelu_type(op: Op, x: Known) -> TensorType:
+    # ONNX defines it by steps, and in float16 their rounding shows.
+    return TensorType(element_type(("float32", "float64") if is_onnx(op) else FLOATS, x), x.shape)
+
+
 @shape_rule("Clip")
 def _clip_type(op: Op, x: Known, *limits: Known | None) -> TensorType:
     for limit in filter(None, limits):

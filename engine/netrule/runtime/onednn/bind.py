@@ -43,6 +43,7 @@ def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
             _check_tensor(stage, op.outputs[0])
             bind_view(stage, op, dead)
         elif op.kind in BINDINGS:
+            op = elementwise.with_plain_operands(stage, op)
             for blob in (*op.inputs, op.outputs[0]):
                 _check_tensor(stage, blob)
             if op.kind != "Concat" and not dead.issuperset(op.outputs[1:]):

@@ -22,10 +22,12 @@ def borrow_step(
     order: Order,
     target: Buffer,
     from_plain: tuple[Buffer, Step] | None,
+    is_mask: bool = False,
 ) -> Step:
     """Return a step after which `target` is the array of `blob`, with its axes in `order`.
 
     An array that is already so is not copied. `from_plain` is a reorder, with its source.
+    A softmax's mask may hold minus infinity, though not in a whole row.
     """
     device = arena.device
 
@@ -34,7 +36,7 @@ def borrow_step(
         # oneDNN takes the planned shape on trust, and would read past a smaller array.
         if array.shape != shape or array.dtype != np.float32:
             return _INVALID_ARGUMENTS
-        if not np.isfinite(array).all():
+        if not np.isfinite(array.max(-1) if is_mask else array).all():
             raise NotFinite
         ordered = array.transpose(order)
         if ordered.flags.c_contiguous:

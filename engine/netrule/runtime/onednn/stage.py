@@ -121,6 +121,17 @@ class Stage:
         self._copies[blob].append(view)
         return view
 
+    def as_mask(self, blob: int) -> int:
+        """Return a blob, for the current op only, in which minus infinity may enter oneDNN."""
+        if self.holds(blob):
+            return blob
+        if blob in self.constants:
+            value = self.constants[blob].value
+            self._steps.append(handoff.lend_step(self._values, blob, lambda: value))
+        view = self.new(self.shape(blob))
+        self._borrow(blob, view, plain(len(self.shape(blob))), is_mask=True)
+        return self.temporary(view)
+
     def arranged(self, blob: int, seen_as: Layout, wanted: Handle) -> View:
         """Return weights in a layout of oneDNN's choice. `seen_as` lays its axes over theirs."""
         nbytes = self.device.nbytes(wanted)
@@ -196,7 +207,7 @@ class Stage:
         self._arena.place(self._allocation)
         return self._allocation, self._packed
 
-    def _borrow(self, blob: int, target: View, order: Order) -> None:
+    def _borrow(self, blob: int, target: View, order: Order, is_mask: bool = False) -> None:
         target.buffer.is_borrowed = True
         shape, from_plain = target.layout.shape, None
         if not target.layout.is_dense(plain(len(shape))):
@@ -204,7 +215,7 @@ class Stage:
             from_plain = source.buffer, self._reorder(source, target)
         self._steps.append(
             handoff.borrow_step(
-                self._arena, self._values, blob, shape, order, target.buffer, from_plain
+                self._arena, self._values, blob, shape, order, target.buffer, from_plain, is_mask
             )
         )
 

@@ -19,10 +19,13 @@ from netrule.runtime.onednn.layout import Layout, Shape, channels_last
 from netrule.runtime.onednn.stage import Stage
 from netrule.runtime.steps import call_kernel
 
-RESHAPES = frozenset({"Reshape", "Flatten", "FlattenToVec", "Squeeze", "ExpandDims"})
+RESHAPES = frozenset(
+    {"Reshape", "LiteralReshape", "Flatten", "FlattenToVec", "Squeeze", "ExpandDims"}
+)
 VIEWS = RESHAPES | {
     *("Alias", "Copy", "DeviceCopy", "StopGradient", "Dropout"),
     *("Transpose", "ChannelsFirst", "ChannelsLast", "Split", "Slice"),
+    *("Cast", "Chunk", "StridedSlice"),
 }
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from netrule.graph.program import Op
+from netrule.graph.tensors import UNKNOWN, TensorType
 from netrule.ops.broadcast import aligned_shape
 from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings import Binding
@@ -18,6 +20,8 @@ from netrule.runtime.onednn.stage import Stage
 
 LEAVE_THE_REALS = frozenset({"Exp", "Log", "Sqrt", "Rsqrt", "Reciprocal", "Pow"})
 RELU = Eltwise(Algorithm.RELU)
+# oneDNN's Gelu is off by up to about 1e-6, which is much of a value in its negative tail.
+_WORTH_APPROXIMATING = 256
 
 
 def _clip(low: float | None, high: float | None) -> Eltwise:
@@ -55,6 +59,31 @@ _FOLDS = {
     "Max": Algorithm.MAX,
     "Min": Algorithm.MIN,
 }
+
+
+def with_plain_operands(stage: Stage, op: Op) -> Op:
+    """Return the op with its constant scalars as arguments, or as vectors, which oneDNN takes."""
+    if op.kind not in ("Clip", "Power", *_OPERATORS):
+        return op
+    scalars = {
+        blob: stage.constants[blob].value
+        for blob in op.inputs
+        if blob in stage.constants and stage.type(blob) in (TensorType("float32", ()), UNKNOWN)
+    }
+    if op.kind in _OPERATORS:
+        vectors = {b: stage.temporary(v.reshape(1)) for b, v in scalars.items() if np.isfinite(v)}
+        return op._replace(inputs=tuple(vectors.get(blob, blob) for blob in op.inputs))
+    x, *others = op.inputs
+    if not scalars.keys() >= set(others):
+        raise Declined("its other inputs are not constant float32 scalars")
+    values = [None if scalars[blob] is None else scalars[blob].item() for blob in others]
+    if op.kind == "Clip":
+        return op._replace(
+            inputs=(x,), args={**op.args, **dict(zip(("min", "max"), values, strict=False))}
+        )
+    if values != [2]:
+        raise Declined("it can give NaN or infinity, which oneDNN would hide")
+    return op._replace(kind="Sqr", inputs=(x,))
 
 
 def activation(op: Op) -> Eltwise | None:
@@ -115,6 +144,8 @@ def add(stage: Stage, a: int, b: int, shape: Shape, then: Eltwise | None) -> Vie
 
 
 def _function(stage: Stage, op: Op, shape: Shape) -> View:
+    if op.kind == "Gelu" and math.prod(shape) < _WORTH_APPROXIMATING:
+        raise Declined("it is tiny, and NumPy's result is more exact")
     return apply(stage, _FUNCTIONS[op.kind or ""](op.args), op.inputs[0])
 
 
@@ -146,5 +177,6 @@ BINDINGS: dict[str, Binding] = {
     **dict.fromkeys(_FUNCTIONS, _function),
     **dict.fromkeys(_OPERATORS, _binary),
     **dict.fromkeys(_FOLDS, _fold),
+    "Power": _function,
     "FusedSum": _fused_sum,
 }

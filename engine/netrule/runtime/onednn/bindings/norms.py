@@ -10,7 +10,7 @@ from netrule.graph.program import Op
 from netrule.ops.window import split_layout
 from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings import Binding
-from netrule.runtime.onednn.bindings.elementwise import RELU, activation, apply
+from netrule.runtime.onednn.bindings.elementwise import RELU, activation, add, apply
 from netrule.runtime.onednn.bindings.images import describe_image, image_axes, image_order
 from netrule.runtime.onednn.bindings.products import as_matrix
 from netrule.runtime.onednn.device import Declined
@@ -18,7 +18,7 @@ from netrule.runtime.onednn.layout import Layout, Order, Shape, channels_last
 from netrule.runtime.onednn.library import FORWARD_INFERENCE, Algorithm, Arg
 from netrule.runtime.onednn.stage import Stage
 
-_GIVEN_STATISTICS, _SCALE_AND_SHIFT, _THEN_RELU = 0x1, 0x6, 0x8
+_GIVEN_STATISTICS, _SCALE, _SCALE_AND_SHIFT, _THEN_RELU = 0x1, 0x2, 0x6, 0x8
 
 
 def _scale_channels(stage: Stage, op: Op, x: int, parameters: list[int], epsilon: float) -> View:
@@ -58,7 +58,7 @@ def _affine(stage: Stage, op: Op, x: int) -> View:
 def _standardise(stage: Stage, op: Op, rows: Layout, order: Order | None, *affine: int) -> View:
     """Return the op's input with each of its `rows` at mean 0 and deviation 1."""
     x, matrix = op.inputs[0], stage.device.describe(rows)
-    flags = _SCALE_AND_SHIFT if affine else 0
+    flags = (0, _SCALE, _SCALE_AND_SHIFT)[len(affine)]
     arguments = FORWARD_INFERENCE, matrix, matrix, None, op.args["epsilon"], flags
     design = stage.device.design("layer_normalization_forward", *arguments)
     operands: dict[int, View] = {
@@ -72,6 +72,14 @@ def _standardise(stage: Stage, op: Op, rows: Layout, order: Order | None, *affin
 
 def _layer_norm(stage: Stage, op: Op, shape: Shape) -> View:
     affine = op.inputs[1:] if op.args["elementwise_affine"] else ()
+    return _standardise(stage, op, as_matrix(shape, op.args["axis"]), None, *affine)
+
+
+def _layer_normalization(stage: Stage, op: Op, shape: Shape) -> View:
+    affine, row = op.inputs[1:], shape[op.args["axis"] :]
+    for sizes in map(stage.shape, affine):
+        if sizes[-len(row) :] != row or math.prod(sizes) != math.prod(row):
+            raise Declined("its scale or bias is broadcast")
     return _standardise(stage, op, as_matrix(shape, op.args["axis"]), None, *affine)
 
 
@@ -115,11 +123,29 @@ def _lrn(stage: Stage, op: Op, shape: Shape) -> View:
 
 
 def _softmax(stage: Stage, op: Op, shape: Shape) -> View:
-    rows = stage.device.describe(as_matrix(shape, op.args["axis"]))
+    return _softmax_of(stage, op.inputs[0], op.kind, op.args["axis"])
+
+
+def _masked_softmax(stage: Stage, op: Op, shape: Shape) -> View:
+    scores, mask = op.inputs
+    if stage.shape(scores) != shape or (stage.holds(mask) and stage.shape(mask) == shape):
+        scores, mask = mask, scores
+    if op.args["axis"] % len(shape) == len(shape) - 1:
+        mask = stage.as_mask(mask)
+    total = stage.temporary(add(stage, scores, mask, shape, None))
+    return _softmax_of(stage, total, op.args["activation"], op.args["axis"])
+
+
+def _softmax_of(stage: Stage, x: int, kind: str | None, axis: int) -> View:
+    shape = stage.shape(x)
+    layout = as_matrix(shape, axis)
+    if kind == "AxisSoftmax" and (inner := layout.shape[1] // shape[axis]) > 1:
+        layout = Layout.dense((layout.shape[0], shape[axis], inner))
+    rows = stage.device.describe(layout)
     design = stage.device.design(
         "softmax_forward", FORWARD_INFERENCE, Algorithm.SOFTMAX, rows, rows, 1
     )
-    source, result = stage.read(op.inputs[0]), stage.new(shape)
+    source, result = stage.read(x), stage.new(shape)
     stage.run(design, {Arg.SRC: source, Arg.DST: result})
     return result
 
@@ -135,5 +161,7 @@ BINDINGS: dict[str, Binding] = {
     "LayerNorm": _layer_norm,
     "PRelu": _prelu,
     "LRN": _lrn,
-    "Softmax": _softmax,
+    **dict.fromkeys(("Softmax", "AxisSoftmax"), _softmax),
+    "FusedMaskedSoftmax": _masked_softmax,
+    "LayerNormalization": _layer_normalization,
 }
