@@ -34,6 +34,14 @@ def concrete(shape: Sequence[Dim] | None) -> tuple[int, ...] | None:
     return sizes if shape is not None and len(sizes) == len(shape) else None
 
 
+def trusted_size(size: Dim) -> Dim:
+    """Return a declared size, unless it is one of the ways in which exporters write "unknown"."""
+    if not isinstance(size, str):
+        return size
+    is_name = size.lower() not in ("none", "unk", "unknown", "dynamic")
+    return size if is_name and size[:1].isidentifier() and not {*"*?"} & {*size} else None
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     dims = tuple(dims)
     factor = math.prod(dim for dim in dims if isinstance(dim, int))

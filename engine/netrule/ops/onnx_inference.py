@@ -18,7 +18,7 @@ import onnx
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS, NATIVE, read_type, value_info
 from netrule.graph.program import Op, Program
 from netrule.graph.tensors import UNKNOWN, Array, Dim, SizesType, Tensor, TensorType
-from netrule.ops.dims import Shape, concrete, either
+from netrule.ops.dims import Shape, concrete, either, trusted_size
 from netrule.ops.inference import infer_op
 from netrule.ops.onnx_sizes import held_sizes, sized_shape
 from netrule.ops.registry import Known, OpError
@@ -44,17 +44,9 @@ def infer_onnx(program: Program, given: Mapping[int, TensorType]) -> list[Tensor
     """Return the type of every blob by id, for inputs of the `given` types."""
     inference = _Inference(len(program.names))
     for blob, (dtype, shape) in given.items():
-        inference.set(blob, TensorType(dtype, shape and tuple(map(_trusted, shape))))
+        inference.set(blob, TensorType(dtype, shape and tuple(map(trusted_size, shape))))
     inference.run(program)
     return inference.types
-
-
-def _trusted(size: Dim) -> Dim:
-    """Return a declared size, unless it is one of the ways in which exporters write "unknown"."""
-    if not isinstance(size, str):
-        return size
-    is_name = size.lower() not in ("none", "unk", "unknown", "dynamic")
-    return size if is_name and size[:1].isidentifier() and not {*"*?"} & {*size} else None
 
 
 def _is_small(type: TensorType) -> bool:

@@ -42,8 +42,7 @@ def sample_types(graph: Graph) -> list[TensorType]:
 
 
 def _is_onnx(graph: Graph) -> bool:
-    """The executor's rules have no input types to go by, so they are spared importing `onnx`."""
-    return graph.format == "onnx" and graph.dialect.has_names
+    return graph.format == "onnx"
 
 
 def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -> list[TensorType]:

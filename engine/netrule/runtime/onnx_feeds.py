@@ -9,6 +9,7 @@ import numpy as np
 
 from netrule.formats.onnx.tensors import NATIVE, numpy_dtype
 from netrule.graph.tensors import UNKNOWN, Array, type_of
+from netrule.ops.dims import trusted_size
 from netrule.runtime.feeds import Feeds
 
 
@@ -28,7 +29,7 @@ class OnnxFeeds(Feeds):
             ):
                 raise self._refusal(blob, f"must be {declared}, and is {type_of(value)}")
             for dim, size in zip(declared.shape, value.shape, strict=True):
-                if isinstance(dim, str):
+                if isinstance(dim, str) and trusted_size(dim):
                     first, source = symbols.setdefault(dim, (size, blob))
                     if size != first:
                         other = f'{first} in "{self._program.names[source]}"'
