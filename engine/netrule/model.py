@@ -14,6 +14,7 @@ from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.caffe2.model_files import ModelFiles
 from netrule.formats.discovery import find_models, open_model
 from netrule.formats.files import Files
+from netrule.formats.onnx.model_files import check_destination
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS
 from netrule.graph.graph import Graph
 from netrule.graph.interface import computed_inputs, interface
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from netrule.authoring import Found
+    from netrule.optimize import Job
     from netrule.runtime import Runner
 
 PathLike = str | os.PathLike[str]
@@ -98,17 +100,41 @@ class Model:
         from netrule.optimize import Job, optimize
 
         job = Job.of(_listed(rules), parameters or {}, _listed(skip))
+        return Model(*optimize(*self._prepared(job, inputs), job, verify, inputs))
+
+    def convert(
+        self,
+        rules: PathLike | Iterable[PathLike] = (),
+        verify: bool = True,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        inputs: Mapping[str, ArrayLike] | None = None,
+    ) -> Model:
+        """Return a Caffe2 model as standard ONNX. `rules` run before pack `to_onnx`."""
+        from netrule.convert.conversion import PACK, convert
+        from netrule.optimize import Job
+
+        job = Job.of([*_listed(rules), PACK], parameters or {}, ())
+        return Model(*convert(*self._prepared(job, inputs), job, verify, inputs))
+
+    def _prepared(self, job: Job, inputs: Mapping[str, ArrayLike] | None) -> tuple[Files, Graph]:
+        """Return the model as read with a job's signatures, and with all of `inputs` fed."""
         files, graph = self.files, self.graph
         signatures = job.signatures(graph.signatures)
         if fed := {name: UNKNOWN for name in inputs or {} if name not in self.inputs}:
             files = files.with_inputs(fed)
         if fed or signatures is not graph.signatures:
             graph = files.graph(signatures)
-        return Model(*optimize(files, graph, job, verify, inputs))
+        return files, graph
 
     def save(self, path: PathLike, *, text: bool = False) -> None:
         """Write an `.onnx` file, or a folder with `predict_net` and `init_net`, binary or text."""
         self.files.save(Path(path), text)
+
+    def check_destination(self, path: PathLike, *, text: bool = False) -> None:
+        """Raise now if `save` would refuse this kind of path."""
+        if not isinstance(self.files, ModelFiles):
+            check_destination(Path(path), text)
 
     def to_proto(self) -> Any:
         """Return the model as an `onnx.ModelProto`, or its predict net as a NetDef."""
@@ -153,7 +179,8 @@ def load(
     input or output that nothing defines.
     """
     files = open_model(_content(model), None if init is None else _content(init))
-    types = {name: _input_type(name, type) for name, type in (inputs or {}).items()}
+    dtype = "float32" if isinstance(files, ModelFiles) else None
+    types = {name: _input_type(name, type, dtype) for name, type in (inputs or {}).items()}
     files = files.with_inputs(types)
     graph = files.graph()
     if strict:
@@ -215,10 +242,10 @@ def _content(given: Any) -> Path | bytes:
     return bytes(given) if isinstance(given, bytes | bytearray | memoryview) else Path(given)
 
 
-def _input_type(name: str, given: InputType) -> TensorType:
+def _input_type(name: str, given: InputType, default_dtype: str | None) -> TensorType:
     if given is None:
         return UNKNOWN
-    dtype, shape = given if isinstance(given, TensorType) else ("float32", given)
+    dtype, shape = given if isinstance(given, TensorType) else (default_dtype, given)
     sizes = (
         None if shape is None else tuple(int(s) if isinstance(s, np.integer) else s for s in shape)
     )

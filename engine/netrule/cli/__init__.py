@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from netrule.cli import find, models, rules
+from netrule.cli import convert, find, models, rules
 from netrule.cli.output import FAILED, say
 from netrule.errors import NetruleError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (models.info, models.sql, find.find, models.optimize, models.run):
+for command in (models.info, models.sql, find.find, models.optimize, convert.convert, models.run):
     app.command()(command)
 app.add_typer(rules.app, name="rules")
 

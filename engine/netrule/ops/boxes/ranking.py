@@ -33,6 +33,17 @@ def best_first(scores: Array, count: int = 0) -> Array:
     return order[np.argsort(keys[order], kind="stable")]
 
 
+def in_settled_order(scores: Array, count: int = 0, turns_long_lists: bool = False) -> Array:
+    """Rank as `best_first` does, but with ties as a converted model has them: the earlier first.
+
+    `turns_long_lists` puts the later first in a list too long for Caffe2 to sort stably.
+    """
+    places = np.arange(len(scores))
+    is_turned = turns_long_lists and len(scores) > _SMALL_PART
+    order = np.lexsort((-places if is_turned else places, -scores))
+    return order[:count] if count > 0 else order
+
+
 def _heap_sorted(scores: list[float], count: int) -> list[int]:
     """`std::partial_sort`, whose heap moves its items as `heapq` does."""
     # A tuple would break ties by its index, so each score is known by its identity.

@@ -11,11 +11,18 @@ import numpy as np
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, Dim, TensorType
 from netrule.ops.boxes.geometry import ROTATED, UPRIGHT, centres_and_sizes, regress
-from netrule.ops.boxes.ranking import best_first
+from netrule.ops.boxes.ranking import best_first, in_settled_order
 from netrule.ops.boxes.sampling import split_regions
 from netrule.ops.boxes.suppression import suppress, suppress_softly
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.sizes import Sizes, check_dtype, floats
+
+
+def _ranked(args: Mapping[str, Any], scores: Array, count: int = 0, turns: bool = False) -> Array:
+    """Verifying a conversion sets `settles_ties`, since no ONNX op sorts as unstably as Caffe2."""
+    if args.get("settles_ties"):
+        return in_settled_order(scores, count, turns)
+    return best_first(scores, count)
 
 
 def _box_size(op: Op) -> int:
@@ -97,7 +104,7 @@ def generate_proposals(
     stride = np.float32(1 / args["spatial_scale"])
     rois, roi_scores = [np.empty((0, box_size + 1), np.float32)], [np.empty(0, np.float32)]
     for image, info in enumerate(im_info):
-        best = best_first(scores[image].ravel(), args["pre_nms_topN"])
+        best = _ranked(args, scores[image].ravel(), args["pre_nms_topN"])
         anchor, y, x = np.unravel_index(best, (count, height, width))
         boxes, shifts = anchors[anchor], np.array([x, y], np.float32).T * stride
         boxes[:, :2] += shifts
@@ -196,13 +203,13 @@ def _detections(scores: Array, boxes: Array, args: Mapping[str, Any]) -> tuple[A
             candidates = boxes[rows, column], scores[rows, column]
             kept, kept_scores = suppress_softly(*candidates, decay, floor, extra)
         else:
-            rows = rows[best_first(scores[rows, column])]
+            rows = rows[_ranked(args, scores[rows, column], turns=True)]
             kept = suppress(boxes[rows, column], args["nms"], limit, extra)
             kept_scores = scores[rows[kept], column]
         found.append((rows[kept], np.full(len(kept), column), kept_scores))
     rows, classes, kept_scores = _joined(found)
     if 0 < limit < len(rows):
-        best = best_first(kept_scores)[:limit]
+        best = _ranked(args, kept_scores)[:limit]
         best = best[np.argsort(classes[best], kind="stable")]
         return rows[best], classes[best], kept_scores[best]
     return rows, classes, kept_scores

@@ -1,0 +1,190 @@
+"""Convert a model: run the rules, respell what is left, write it, and verify the result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netrule.convert import obstacles
+from netrule.convert.dialect import ConversionDialect
+from netrule.convert.input_types import input_types
+from netrule.convert.respelling import NO_SPELLING, respelt, with_own_names
+from netrule.convert.writing import written
+from netrule.database.database import Database
+from netrule.errors import Diagnostic, NetruleError, Place, error
+from netrule.formats.files import Files
+from netrule.graph.columns import NONE, is_first, objects
+from netrule.graph.graph import MAIN_NET, Form, Graph, Ports, Role
+from netrule.graph.interface import interface
+from netrule.graph.operands import with_operand_arguments
+from netrule.graph.settings import Placement
+from netrule.graph.tensors import TensorType
+from netrule.graph.to_program import to_program
+from netrule.language.compiled import CompiledRewrite
+from netrule.matching.rule_sets import RuleSet
+from netrule.matching.session import Session
+from netrule.ops.inference import infer
+from netrule.optimize import Job
+from netrule.report import Report
+from netrule.rewrite.rounds import Rewriter, attempt, scratch_copy
+from netrule.verify.dataflow import check_dataflow
+
+PACK = "to_onnx"
+_RUNS = 2
+_RANKING_KINDS = ("GenerateProposals", "BoxWithNMSLimit")
+"""Their order for equal scores is left to chance in Caffe2, so verification fixes one."""
+
+
+def convert(
+    files: Files, graph: Graph, job: Job, verify: bool, inputs: Mapping[str, Any] | None
+) -> tuple[Files, Graph, Report]:
+    """Return the ONNX model's files and graph, and what was done."""
+    if graph.format != "caffe2":
+        raise error("bad_option", "this is an ONNX model already", graph.path)
+    dialect = ConversionDialect(graph)
+    start = _stateless(graph, dialect)
+    problems = list(obstacles.state_problems(graph))
+    try:
+        fed, notes = input_types(start, inputs or {})
+    except NetruleError as problem:
+        fed, notes = {}, []
+        problems += problem.diagnostics
+
+    run = _Run(replace(start, known_types=fed), job)
+    result, reasons = respelt(run.graph, dialect)
+    problems += obstacles.weight_problems(run.graph)
+    problems += obstacles.op_problems(graph, run.explained(reasons))
+    if problems := problems or list(obstacles.type_problems(result)):
+        raise NetruleError(*problems)
+
+    result, renamed = with_own_names(result)
+    new_files = written(result, dialect, _types(run.graph), files.sources)
+    loaded = new_files.graph()
+    ops, loaded_ops = check_dataflow(result, loaded)
+    if verify:
+        # What runs is each op as the file reads back, under the ids of the original's blobs.
+        as_read = result.ops.update(slice(None), settings=0)
+        as_read = as_read.update(ops, settings=loaded.ops.settings[loaded_ops])
+        result = with_operand_arguments(replace(result, ops=as_read, settings=loaded.settings))
+        _verify(start, result, inputs)
+    counts = len(graph.ops_in_order()), len(ops)
+    verification = "values" if verify else "off"
+    notes += [*run.notes, *renamed]
+    return new_files, loaded, Report(dict(run.applied), run.rounds, *counts, verification, notes)
+
+
+def _stateless(graph: Graph, dialect: ConversionDialect) -> Graph:
+    """Return the graph as ONNX sees one: no devices, placeholders, writes in place or state."""
+    graph, ports = scratch_copy(graph), graph.ports
+    blobs = graph.blobs.update(slice(None), carries=NONE, overwrites=NONE)
+    blobs = blobs.update(blobs.placement != NONE, placement=0)
+    fed = to_program(graph).inputs
+    sources = [fed[name] for name in interface(graph)[0] if name in fed]
+    results = ports.blob[ports.is_output & (ports.net == MAIN_NET)]
+    results = results[is_first(results)]
+    listed = [
+        Ports.of(len(sources), blob=sources, form=Form.LIST),
+        Ports.of(len(results), blob=results, form=Form.LIST, is_output=True),
+    ]
+    return replace(
+        graph,
+        dialect=dialect,
+        blobs=blobs,
+        ports=Ports.concat([*listed, ports.take(ports.net != MAIN_NET)]),
+        placements=[Placement()],
+        nets=[net._replace(placement=0) for net in graph.nets],
+        ops=graph.ops.update(slice(None), placement=0),
+    )
+
+
+def _types(graph: Graph) -> list[TensorType]:
+    return infer(to_program(graph), graph.known_types)
+
+
+class _Run:
+    """The rules, a phase at a time. Types outlive a phase, though its ops may hide them."""
+
+    def __init__(self, graph: Graph, job: Job) -> None:
+        self.job, self.rounds = job, 0
+        self.applied: Counter[str] = Counter()
+        self.notes: list[Diagnostic] = []
+        self._origins: list[Sequence[int]] = [(op,) for op in range(len(graph.ops))]
+        for compiler, phases in job.rule_sets:
+            for phase in phases:
+                graph = self._after(graph, RuleSet(compiler, [phase]))
+        self.graph = graph
+
+    def _after(self, graph: Graph, rules: RuleSet) -> Graph:
+        known = {blob: type for blob, type in enumerate(_types(graph)) if type.shape is not None}
+        rewriter = Rewriter(replace(graph, known_types=known), self.job.parameters)
+        for done in rewriter.run([rules]):
+            self.rounds += 1
+            self.applied[done.rule.name] += int(done.applied.sum())
+        self.notes += rewriter.reports
+        self._origins += [
+            [op for source in sources for op in self._origins[source]]
+            for sources in rewriter.graph.ops.sources[len(graph.ops) :]
+        ]
+        return rewriter.graph
+
+    def explained(self, reasons: Mapping[int, str]) -> dict[int, str]:
+        """Return the reasons by original op. That of a rule which matched says the most."""
+        if reasons:
+            refused = dict(reversed([*self._refusals()]))
+            ruled = self._ruled_kinds()
+            reasons = {
+                op: refused.get(op)
+                or (reason == NO_SPELLING and obstacles.odd_use(self.graph, op, ruled))
+                or reason
+                for op, reason in reasons.items()
+            }
+        return {origin: reason for op, reason in reasons.items() for origin in self._origins[op]}
+
+    def _refusals(self) -> Iterator[tuple[int, str]]:
+        database = Database([self.graph], locked=True)
+        for rules in self.job.rule_sets:
+            session = Session(database, rules.compiler, self.job.parameters)
+            for rule in _building(rules):
+                if done := attempt(session, rule.name):
+                    for match, reason in done.matches.refusals():
+                        for op in done.matches.ops_of(match):
+                            yield op, f"{rule.name} cannot convert it: {reason}"
+
+    def _ruled_kinds(self) -> set[str]:
+        needs = (rule.query.needs for rules in self.job.rule_sets for rule in _building(rules))
+        return {kind for need in needs for kinds in need.kinds for kind in kinds}
+
+
+def _building(rules: RuleSet) -> list[CompiledRewrite]:
+    """Return the rewrites that build ops."""
+    compiler, phases = rules
+    names = dict.fromkeys(name for phase in phases for name in phase.rules)
+    rewrites = (compiler.rewrite(name) for name in names if compiler.keyword(name) == "rewrite")
+    return [rule for rule in rewrites if rule.builds]
+
+
+def _verify(before: Graph, after: Graph, inputs: Mapping[str, Any] | None) -> None:
+    from netrule.verify.values import first_difference, sample_feeds
+
+    place = Place(before.path)
+    settings = [
+        replace(s, args={**s.args, "settles_ties": True}) if s.kind in _RANKING_KINDS else s
+        for s in before.settings
+    ]
+    before = replace(before, settings=settings)
+    try:
+        difference = first_difference(
+            before, after, sample_feeds(to_program(before), inputs, _RUNS)
+        )
+    except NetruleError as problem:
+        message = "the model cannot run, so its conversion cannot be verified"
+        help = "give what is missing, or go on without the run with --no-verify"
+        summary = Diagnostic("cannot_verify", message, place, help)
+        raise NetruleError(*problem.diagnostics, summary) from None
+    if difference:
+        message = f"converting changes the results: {difference}"
+        raise error("wrong_result", message, place, "nothing was written; fix the op's rule")
