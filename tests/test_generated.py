@@ -25,7 +25,7 @@ def test_the_example_is_current():
 
 def test_tables_have_the_documented_columns_and_comments():
     query = """SELECT table_name, column_name, data_type, comment FROM duckdb_columns()
-               WHERE NOT internal ORDER BY table_name, column_index"""
+               WHERE NOT internal AND schema_name = 'main' ORDER BY table_name, column_index"""
     assert tiny_resnet().sql(query).fetchall() == [
         (name, column_name, column.sql_type, column.doc)
         for name, table in sorted(tables().items())

@@ -12,7 +12,7 @@ from netrule.report import Info, Port
 
 _OUTPUT_EVIDENCE = {
     Form.IMPLIED: "nothing reads it, and the net declares no outputs",
-    Form.LIST: "listed in external_output",
+    Form.LIST: "listed as an output",
     Form.OP: "read by an Export op",
 }
 
@@ -26,7 +26,7 @@ def summarise(graph: Graph) -> Info:
     )
     results = ports.take(ports.is_output)
     outputs = dict(zip(results.blob.tolist(), results.form.tolist(), strict=True))
-    weights = np.flatnonzero(blobs.role == Role.WEIGHT).tolist()
+    weights = np.flatnonzero((blobs.role == Role.WEIGHT) & ~blobs.omitted).tolist()
     types = Counter(graph.settings[settings].type for settings in graph.ops.settings.tolist())
     return Info(
         path=graph.path,

@@ -168,7 +168,7 @@ def load(
     model: PathLike | bytes,
     init: PathLike | bytes | None = None,
     *,
-    inputs: Mapping[str, InputType] | None = None,
+    inputs: Mapping[str, InputType] | Sequence[str] | None = None,
     outputs: str | Sequence[str] | None = None,
     strict: bool = False,
 ) -> Model:

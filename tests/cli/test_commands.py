@@ -66,7 +66,7 @@ def test_names_stay_text(tmp_path):
 
 def test_info():
     lines = [" ".join(line.split()) for line in netrule_command("info", EXAMPLE).out.splitlines()]
-    assert "output prob float32[N, 10] listed in external_output" in lines
+    assert "output prob float32[N, 10] listed as an output" in lines
     assert f"parameters: {8 * 9 * (3 + 8 + 8) + 3 * 4 * 8 + 90:,}" in lines
     assert f"peak activation bytes: {3 * 8 * 16 * 16 * 4:,}" in lines
 

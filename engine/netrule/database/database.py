@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from netrule.database.on_demand import lazy_columns, lazy_table
 from netrule.database.rows import Rows, empty_table
 from netrule.database.sql_text import identifier, literal, words
 from netrule.graph.graph import Graph
-from netrule.graph.tables import tables
+from netrule.graph.tables import SHAPE_COLUMNS, tables
 from netrule.graph.tensors import TensorType
 
 MAX_QUERY_SECONDS = 120
@@ -28,6 +30,8 @@ _LOCKED = _OFFLINE | {
     "max_execution_time": MAX_QUERY_SECONDS * 1000,
 }
 _OPS_WORTH_THREADS = 50_000
+_COSTLY = ("costs", "twins", "metadata")
+"""The tables that need shapes, weights or another pass over the file."""
 
 
 class Database:
@@ -74,11 +78,21 @@ class Database:
                 self._views.add(name)
 
     def provide_all(self) -> None:
-        """Make every table and view, with its comments."""
+        """Make every table and view, with its comments. What is costly waits for a query."""
+        # The functions hold no reference to the connection, which would then never be freed.
+        graphs = self.graphs
+        for name in _COSTLY:
+            lazy_table(self.connection, name, partial(_rows, graphs, name))
+        ready = _rows(graphs, "blobs").drop_columns(sorted(SHAPE_COLUMNS))
+        lazy_columns(
+            self.connection, "blobs", ready, lambda: _rows(graphs, "blobs", _infer(graphs))
+        )
+        self._filled.update((*_COSTLY, "blobs"))
+        self._has_shapes = True
         self.provide(tables(), shapes=True)
         comments = []
         for name, table in tables().items():
-            noun = "VIEW" if table.sql else "TABLE"
+            noun = "VIEW" if table.sql or name in (*_COSTLY, "blobs") else "TABLE"
             comments.append(f"COMMENT ON {noun} {name} IS {literal(table.doc)}")
             comments += [
                 f"COMMENT ON COLUMN {name}.{identifier(column)} IS {literal(doc)}"
@@ -87,28 +101,37 @@ class Database:
         self.execute(";".join(comments))
 
     def _fill(self, name: str, shapes: bool) -> None:
-        types: Sequence[Sequence[TensorType] | None] = [None] * len(self.graphs)
+        types = None
         if name == "blobs":
             self._has_shapes = shapes or self._types is not None
             types = self._inferred() if self._has_shapes else types
-        numbered = enumerate(zip(self.graphs, types, strict=True))
-        parts = [Rows(graph, model, known).table(name) for model, (graph, known) in numbered]
-        self.connection.register("new_rows", pa.concat_tables(parts or [empty_table(name)]))
+        self.connection.register("new_rows", _rows(self.graphs, name, types))
         self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM new_rows")
         self.connection.unregister("new_rows")
         self._filled.add(name)
 
     def _inferred(self) -> list[Sequence[TensorType]]:
-        from netrule.ops.summary import blob_types
-
         if self._types is None:
-            self._types = [blob_types(graph) for graph in self.graphs]
+            self._types = _infer(self.graphs)
         stale = any(len(t) < len(g.blobs) for t, g in zip(self._types, self.graphs, strict=True))
         if stale:
             self._types = [
                 _with_new_weights(*pair) for pair in zip(self._types, self.graphs, strict=True)
             ]
         return self._types
+
+
+def _infer(graphs: Sequence[Graph]) -> list[Sequence[TensorType]]:
+    from netrule.ops.summary import blob_types
+
+    return [blob_types(graph) for graph in graphs]
+
+
+def _rows(
+    graphs: Sequence[Graph], name: str, types: Sequence[Sequence[TensorType]] | None = None
+) -> pa.Table:
+    each = (Rows(graph, i, types[i] if types else None) for i, graph in enumerate(graphs))
+    return pa.concat_tables([rows.table(name) for rows in each] or [empty_table(name)])
 
 
 def _with_new_weights(types: Sequence[TensorType], graph: Graph) -> list[TensorType]:

@@ -247,12 +247,6 @@ class Rows:
         names = ("type", "flops", "parameters", "bytes_read", "bytes_written")
         return {"op": rows} | {n: [_fits(getattr(cost, n)) for cost in costs] for n in names}
 
-    def costed_ops(self) -> pa.Table:
-        """Return the `op` and `model` of each row of `costs`, which need no shapes."""
-        rows = self.graph.ops_in_order()
-        rows = rows[~self.graph.ops_where(lambda settings: settings.interface)[rows]]
-        return pa.table({"op": rows + self.base, "model": np.full(len(rows), self.model)})
-
     def _devices(self, chosen: Array) -> Columns:
         return _placed([p.within(Placement()) for p in self.graph.placements], chosen, _DEVICE)
 

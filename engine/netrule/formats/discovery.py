@@ -9,7 +9,7 @@ from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.caffe2.model_files import open_net, paired
 from netrule.formats.caffe2.pairing import Folder
 from netrule.formats.files import Files
-from netrule.formats.onnx.model_file import is_onnx
+from netrule.formats.onnx.model_file import has_model_fields, is_onnx
 from netrule.formats.onnx.model_files import open_onnx
 from netrule.formats.source import Source
 
@@ -18,7 +18,8 @@ def open_model(model: Path | bytes, init: Path | bytes | None = None) -> Files:
     """Return the one model at a path, or in some bytes."""
     if isinstance(model, bytes) or not model.is_dir():
         source = Source("<net>" if isinstance(model, bytes) else str(model), model)
-        if not is_onnx(source):
+        is_emptied = source.size == 0 and source.name.lower().endswith(".onnx")
+        if not (is_onnx(source) or is_emptied):
             return open_net(source, init)
         if init is not None:
             raise error("bad_option", "an ONNX model has no init net", source.name)
@@ -61,7 +62,7 @@ def _onnx_files(folder: Folder) -> list[Path]:
 
     def seems_onnx(path: Path) -> bool:
         try:
-            return path.suffix.lower() == ".onnx" or is_onnx(Source(str(path), path))
+            return path.suffix.lower() == ".onnx" or has_model_fields(Source(str(path), path, True))
         except NetruleError:
             return False
 

@@ -21,7 +21,8 @@ class Source:
     mapped file that shrinks kills the process.
     """
 
-    def __init__(self, name: str, content: bytes | Path) -> None:
+    def __init__(self, name: str, content: bytes | Path, lazy: bool = False) -> None:
+        """With `lazy`, not even a small file is read now."""
         self.name = name
         self.path: Path | None = None
         self._data: bytes | None = None
@@ -36,7 +37,7 @@ class Source:
         if not stat.S_ISREG(status.st_mode):
             raise error("unreadable_file", "this is not a regular file", name)
         self._stamp, self.size = _stamp(status), status.st_size
-        if self.size <= _KEPT_IN_MEMORY:
+        if self.size <= _KEPT_IN_MEMORY and not lazy:
             self._data = self.read(0, self.size)
 
     def read(self, offset: int, length: int) -> bytes:

@@ -77,7 +77,7 @@ class Flow:
         """Whether a blob outlives the run: as a result, or as state for the next one."""
         ports = self._graph.ports
         results = mask(self._blob_count, ports.blob[ports.is_output])
-        result: Array = results | (self._graph.blobs.carries != NONE)
+        result: Array = results | (self._graph.blobs.carries != NONE) | self._graph.blobs.referenced
         return result
 
     @cached_property

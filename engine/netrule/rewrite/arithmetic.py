@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from netrule.graph.columns import NONE, objects
+from netrule.graph.spill import kept
 from netrule.graph.tensors import Array, TensorType
 from netrule.language import syntax as s
 from netrule.language import tensor_functions as functions
@@ -18,7 +19,10 @@ _BATCH_ELEMENTS = 1 << 20
 
 
 def compute(matches: Matches, wanted: Sequence[s.Node]) -> dict[s.Node, list[Any]]:
-    """Return each match's value of each wanted expression, refusing those that have none."""
+    """Return each match's value of each wanted expression, refusing those that have none.
+
+    A large array may be given as a spilled Tensor.
+    """
     results: dict[s.Node, list[Any]] = {node: [None] * matches.count for node in wanted}
     if not (wanted or matches.rule.declaration.steps):
         return results
@@ -51,7 +55,7 @@ def _compute_batch(matches: Matches, batch: _Batch, results: dict[s.Node, list[A
                 finite = np.broadcast_to(functions.reduced(np.all, np.isfinite(value)), len(rows))
                 matches.refuse_matches(batch.members[~finite], f'"{node.source}" is not finite')
         for match, result in zip(batch.members.tolist(), each, strict=True):
-            values[match] = result
+            values[match] = kept(result)
 
 
 def _batches(matches: Matches) -> Iterator[_Batch]:

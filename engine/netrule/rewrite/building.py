@@ -12,6 +12,7 @@ from netrule.graph.columns import NONE, objects, ranks, split
 from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Ops, Ports, Role
 from netrule.graph.settings import NodeDialect, Placement, Settings, Unspellable
 from netrule.graph.signatures import slot_name
+from netrule.graph.spill import loaded
 from netrule.graph.tensors import Array, Tensor
 from netrule.language import syntax
 from netrule.language.compiled import Build
@@ -23,14 +24,15 @@ from netrule.rewrite.names import with_fresh_names
 _SCALARS = {"bool": bool, "int": int, "float": float, "str": str, "dtype": str}
 
 
-def as_tensor(value: Any) -> Array:
+def as_tensor(value: Any) -> Array | Tensor:
     if value is None or isinstance(value, str):
         raise Unspellable(f"{value!r} is not a tensor")
-    return value if isinstance(value, np.ndarray) else batched(value)[0, ...]
+    return value if isinstance(value, np.ndarray | Tensor) else batched(value)[0, ...]
 
 
 def as_argument(value: Any, type: str) -> Any:
     """Return a computed value as an argument of a type, if that loses nothing."""
+    value = loaded(value)
     plain = value.tolist() if isinstance(value, np.ndarray) else value
     if type == "attribute":
         return tuple(plain) if isinstance(plain, list) else plain
@@ -93,7 +95,7 @@ class Builder:
             try:
                 for values in weights:
                     values[match] = as_tensor(values[match])
-                    graph.dialect.check_storable(values[match])
+                    graph.dialect.check_storable(loaded(values[match]))
                 args = tuple(as_argument(self.values[nodes[n]][match], t) for n, t in types.items())
                 key = (like_settings[match], tuple(counts[match].tolist()), placements[match], args)
                 if key not in known:
@@ -255,7 +257,7 @@ class Builder:
 
 
 def as_weights(
-    graph: Graph, blobs: Array, values: Sequence[Array], homes: Array, rule: str
+    graph: Graph, blobs: Array, values: Sequence[Array | Tensor], homes: Array, rule: str
 ) -> Graph:
     """Make blobs weights, on the devices of ops that have the placements `homes`."""
     placements = {placement: index for index, placement in enumerate(graph.placements)}
@@ -269,7 +271,7 @@ def as_weights(
         blobs,
         role=Role.WEIGHT,
         evidence=f"computed by {rule}",
-        tensor=objects(map(Tensor.holding, values)),
+        tensor=objects(v if isinstance(v, Tensor) else Tensor.holding(v) for v in values),
         placement=placed[index],
         overwrites=NONE,
     )

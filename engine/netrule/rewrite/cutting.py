@@ -25,6 +25,7 @@ def with_interface(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) 
         ports = Ports.concat([ports.take(~is_result), new])
         # An update of state is part of the cut only if a result needs it.
         blobs = blobs.update(slice(None), carries=NONE)
+    blobs = blobs.update(blobs.role != Role.WEIGHT, referenced=False)
 
     old = ids(final[name] for name in inputs)
     fed = np.arange(len(old)) + len(blobs)

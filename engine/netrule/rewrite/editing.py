@@ -10,6 +10,7 @@ import numpy as np
 
 from netrule.graph.columns import NONE, ids, is_first, mask
 from netrule.graph.graph import MAIN_NET, Form, Graph, Role
+from netrule.graph.operands import with_operand_arguments
 from netrule.graph.settings import Placement
 from netrule.graph.tensors import Array
 from netrule.language import syntax
@@ -53,6 +54,9 @@ def set_columns(matches: Matches, actions: Sequence[syntax.SetColumn]) -> tuple[
         if type == "port":
             old, new = graph.ports.form[rows], ids(_FORMS[form] for form in chosen)
             graph = replace(graph, ports=graph.ports.update(rows, form=new))
+        elif action.column.name == "role":
+            old, new = graph.blobs.role[rows], np.full(len(rows), Role.WEIGHT)
+            graph = _frozen(graph, rows[old != new], matches.rule.name)
         else:
             graph, old, new = _with_placements(graph, type, rows, action.column.name, chosen)
         applied |= mask(matches.count, match[old != new])
@@ -67,9 +71,24 @@ def _check(matches: Matches, action: syntax.SetColumn, values: list[Any]) -> Non
         matches.refuse_matches([v not in _FORMS for v in values], 'a form is "list" or "op"')
     elif type == "blob":
         matches.refuse_matches(graph.blobs.placement[rows] == NONE, "the blob has no tensor")
+    if action.column.name == "role":
+        everyone = slice(None)
+        matches.refuse_matches([v != "weight" for v in values], 'a role can only become "weight"')
+        matches.refuse_matches(graph.blobs.net[rows] != MAIN_NET, "the blob is in a nested net")
+        if not matches.rule.declaration.inexact:
+            matches.refuse_matches(everyone, "only an inexact rule may take an input away")
+        if graph.dialect.lists_weights:
+            matches.refuse_matches(everyone, "this format lists its inputs and its weights alike")
     if action.column.name.startswith("device_"):
         wrong = [value is not None and not 0 <= value < 2**31 for value in values]
         matches.refuse_matches(wrong, f"the {action.column.name} is out of range")
+
+
+def _frozen(graph: Graph, inputs: Array, rule: str) -> Graph:
+    """Return the graph with inputs turned into weights, which keep their default values."""
+    blobs = graph.blobs.update(inputs, role=Role.WEIGHT, evidence=f"frozen by {rule}")
+    ports = graph.ports.take(graph.ports.is_output | ~np.isin(graph.ports.blob, inputs))
+    return with_operand_arguments(replace(graph, blobs=blobs, ports=ports))
 
 
 def _with_placements(

@@ -11,6 +11,7 @@ from netrule.graph.columns import NONE, ids, mask
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.operands import with_operand_arguments
 from netrule.graph.settings import Unspellable
+from netrule.graph.spill import kept, loaded
 from netrule.graph.tensors import Array
 from netrule.language import syntax
 from netrule.rewrite import forwarding
@@ -139,8 +140,8 @@ def _weights(
                 else:
                     found = {id: as_tensor(values[matches.rule.constants[column]][match])}
                 for value in found.values():
-                    graph.dialect.check_storable(value)
-                weights |= found
+                    graph.dialect.check_storable(loaded(value))
+                weights |= {blob: kept(value) for blob, value in found.items()}
             except NoValue as reason:
                 matches.refuse_matches(match, f"{graph.describe_op(id)} {reason}")
             except Unspellable as reason:

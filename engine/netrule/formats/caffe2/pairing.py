@@ -15,9 +15,12 @@ from netrule.formats.protobuf import to_text
 from netrule.formats.source import Source
 
 _INIT_WORDS = {"init", "weights", "params"}
-_ROLE_WORDS = {"predict", "predictor", "pred", "net", "model", "param", "proto", "graph", "def"}
+_PREDICT_WORDS = {"predict", "predictor", "pred"}
+_ROLE_WORDS = _PREDICT_WORDS | {"net", "model", "param", "proto", "graph", "def"}
 _STAGE_WORDS = {"train", "training", "test", "deploy", "eval", "inference", "val"}
 _NET_SUFFIXES = {".pb", ".pbtxt", ".prototxt", ".model", ".c2", ".netdef"}
+_FILES_SEARCHED = 16
+"""In a larger folder, an init net must be named as one."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]")
 _RUN_TOGETHER = re.compile(r"^(init|predict|pred)(net)$")
 
@@ -28,7 +31,6 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._read: dict[Path, NetFile | NetruleError] = {}
-        self._unnamed_inits: list[Path] = []
 
     @cached_property
     def files(self) -> list[Path]:
@@ -42,39 +44,55 @@ class Folder:
             try:
                 self._read[path] = read_net(Source(str(path), path))
             except NetruleError as problem:
-                self._read[path] = problem
+                # Without its traceback, which holds the file's bytes.
+                self._read[path] = NetruleError(*problem.diagnostics)
         return self._read[path]
 
     def models(self) -> list[NetFile]:
         """Return each net that is not an init net. Equal twins count once, as the binary one."""
         nets = {path: net for path in self.files if isinstance(net := self.read(path), NetFile)}
-        nets = {p: net for p, net in nets.items() if net.records or _has_net_suffix(p)}
-        needed = set().union(*(net.free_names for net in nets.values()))
-        self._unnamed_inits = [
-            path
-            for path, net in nets.items()
-            if not _is_named_init(path) and _only_fills(net) and net.written_names & needed
-        ]
+        nets = {p: net for p, net in nets.items() if net.records or has_net_suffix(p)}
         models = [
             net
             for path, net in nets.items()
             if path not in self._unnamed_inits and (net.free_names or not _is_named_init(path))
         ]
-        distinct: dict[tuple[object, ...], NetFile] = {}
-        for net in sorted(models, key=lambda net: net.is_text) if len(models) > 1 else []:
-            # One graph with two sets of weights is two models.
-            init = self._twin_key(net)
-            distinct.setdefault((_canonical(net), init), net)
-        return sorted(distinct.values(), key=lambda net: net.name) or models
+        if len(models) < 2:
+            return models
+        twins = defaultdict(list)
+        for net in sorted(models, key=lambda net: net.is_text):
+            twins[_canonical(net)].append(net)
+        distinct = (net for equal in twins.values() for net in self._with_distinct_weights(equal))
+        return sorted(distinct, key=lambda net: net.name)
 
-    def _twin_key(self, net: NetFile) -> object:
-        inits = self._inits_by_key.get(_key(Path(net.name), _ROLE_WORDS))
-        return inits and _key(inits[0], _ROLE_WORDS)
+    def _with_distinct_weights(self, twins: list[NetFile]) -> list[NetFile]:
+        """One graph with two sets of weights is two models."""
+        try:
+            inits = [self.init_for(net) for net in twins] if len(twins) > 1 else [None]
+        except NetruleError:
+            return twins
+        distinct: dict[object, NetFile] = {}
+        for net, init in zip(twins, inits, strict=True):
+            distinct.setdefault(init and (len(set(inits)) == 1 or _canonical(init)), net)
+        return list(distinct.values())
+
+    @cached_property
+    def _unnamed_inits(self) -> list[Path]:
+        """The nets of nothing but fills that others read, whatever their names."""
+        if len(self.files) > _FILES_SEARCHED:
+            return []
+        nets = {path: net for path in self.files if isinstance(net := self.read(path), NetFile)}
+        needed = set().union(*(net.free_names for net in nets.values()))
+        return [
+            path
+            for path, net in nets.items()
+            if not _is_named_init(path) and _only_fills(net) and net.written_names & needed
+        ]
 
     def problems(self, ignored: Collection[Path] = ()) -> list[NetruleError]:
         """Return why each file that is named like a net is not one."""
         read = (
-            self.read(path) for path in self.files if _has_net_suffix(path) and path not in ignored
+            self.read(path) for path in self.files if has_net_suffix(path) and path not in ignored
         )
         return [result for result in read if isinstance(result, NetruleError)]
 
@@ -88,23 +106,29 @@ class Folder:
         same_name = self._inits_by_key.get(_key(path, _ROLE_WORDS), [])
         loose = _ROLE_WORDS | _STAGE_WORDS
         other_stage = [p for p in self._named_inits if _key(p, loose) == _key(path, loose)]
-        for candidates in (same_name, other_stage, self._unclaimed + self._unnamed_inits):
-            scored = defaultdict(list)
-            for candidate in candidates:
-                init = self.read(candidate) if candidate.name != path.name else None
-                is_init = isinstance(init, NetFile) and not init.free_names
-                if (
-                    isinstance(init, NetFile)
-                    and is_init
-                    and (filled := init.written_names & wanted)
-                ):
-                    scored[len(filled), candidate.suffix == path.suffix].append(init)
-                is_like_a_net = candidate.suffix == path.suffix or _has_net_suffix(candidate)
-                if isinstance(init, NetruleError) and candidates is same_name and is_like_a_net:
+        return (
+            self._best_init(net, wanted, same_name, is_named_for_it=True)
+            or self._best_init(net, wanted, other_stage)
+            or self._best_init(net, wanted, self._unclaimed)
+            or self._best_init(net, wanted, [] if same_name else self._unnamed_inits)
+        )
+
+    def _best_init(
+        self, net: NetFile, wanted: set[str], candidates: list[Path], is_named_for_it: bool = False
+    ) -> NetFile | None:
+        path, scored = Path(net.name), defaultdict(list)
+        for candidate in candidates:
+            init = None if candidate.name == path.name else self.read(candidate)
+            same_suffix = candidate.suffix == path.suffix
+            if isinstance(init, NetruleError):
+                if is_named_for_it and (same_suffix or has_net_suffix(candidate)):
                     raise init
-            if scored:
-                return _the_one(net, scored[max(scored)])
-        return None
+            elif init and not init.free_names and (filled := init.written_names & wanted):
+                # model.pb goes with model_init.pb, however much more init_net.pb fills.
+                differences = set(_key(path, _PREDICT_WORDS)) ^ set(_key(candidate, _PREDICT_WORDS))
+                closeness = -len(differences) if is_named_for_it else 0
+                scored[closeness, same_suffix and is_named_for_it, len(filled)].append(init)
+        return _the_one(net, scored[max(scored)]) if scored else None
 
     @cached_property
     def _named_inits(self) -> list[Path]:
@@ -119,13 +143,12 @@ class Folder:
 
     @cached_property
     def _unclaimed(self) -> list[Path]:
-        """The folder's only init net, if no net is named to go with it."""
-        if len(self._inits_by_key) != 1:
+        """The init nets that no net is named to go with, if there is one such or one net."""
+        nets = [path for path in self.files if has_net_suffix(path) and not _is_named_init(path)]
+        keys = {_key(path, _ROLE_WORDS) for path in nets}
+        if len(self._inits_by_key) > 1 and len({path.stem for path in nets}) > 1:
             return []
-        nets = (path for path in self.files if _has_net_suffix(path) and not _is_named_init(path))
-        claimed = any(_key(path, _ROLE_WORDS) in self._inits_by_key for path in nets)
-        (key,) = self._inits_by_key
-        return [] if claimed and key else self._named_inits
+        return [p for key, paths in self._inits_by_key.items() if not key or key not in keys for p in paths]
 
 
 def _the_one(net: NetFile, inits: list[NetFile]) -> NetFile:
@@ -146,7 +169,7 @@ def _only_fills(net: NetFile) -> bool:
     return fills and not net.free_names and "predict" not in _words(Path(net.name))
 
 
-def _has_net_suffix(path: Path) -> bool:
+def has_net_suffix(path: Path) -> bool:
     return path.suffix.lower() in _NET_SUFFIXES
 
 

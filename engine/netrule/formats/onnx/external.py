@@ -2,62 +2,105 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from netrule.errors import error
+from netrule.formats.onnx import messages
+from netrule.formats.onnx.model_file import ModelFile
+from netrule.formats.onnx.nested import within
+from netrule.formats.onnx.tensors import EXTERNAL, raw_length
 from netrule.formats.protobuf import to_text
 from netrule.formats.source import Source, Span
+
+_MOST_DIGITS = 18
 
 
 class ExternalData:
     """Opens each data file once, when the model is loaded, so that a later change is noticed."""
 
-    def __init__(self, model: Source) -> None:
+    def __init__(self, model: Source, tensors: Iterable[Any] = ()) -> None:
         self._model, self.model_name = model, model.name
         self.files: dict[str, Source | None] = {}
         """By location. A missing file is an error only when a value is needed."""
+        self.tensors = list(tensors)
+        """The model's TensorProtos that have external data."""
+        for tensor in self.tensors:
+            self._register(tensor)
 
-    def register(self, tensor: Any) -> None:
-        location = _entries(tensor).get("location", "")
+    def _register(self, tensor: Any) -> None:
+        location = extent(tensor)[0]
         if location not in self.files:
             path = self._path(location, to_text(tensor.name))
-            self.files[location] = Source(str(path), path) if path and path.is_file() else None
+            is_file = path and os.path.isfile(path)  # noqa: PTH113 (Path's raises on a long name)
+            self.files[location] = Source(str(path), path, lazy=True) if path and is_file else None
 
     def locate(self, tensor: Any) -> Span:
-        self.register(tensor)
-        entries, name = _entries(tensor), to_text(tensor.name)
-        location = entries.get("location", "")
+        self._register(tensor)
+        (location, offset, length), name = extent(tensor), to_text(tensor.name)
         if (source := self.files[location]) is None:
             message = f'the data of "{name}" should be in "{location}" beside the model, and is not'
-            raise error("missing_external_data", message, self._model.name)
-        try:
-            offset = int(entries.get("offset", 0))
-            length = int(entries.get("length", source.size - offset))
-        except ValueError:
-            offset = length = -1
-        if min(offset, length) < 0 or offset + length > source.size:
+            help = None if self._model.path else "load the model from its file, not from bytes"
+            raise error("missing_external_data", message, self.model_name, help)
+        if offset is None or length is None:
+            message = f'the data of "{name}" has no valid offset and length'
+            raise error("bad_external_data", message, self.model_name)
+        if offset + length > source.size:
             message = f'the data of "{name}" is not within this file of {source.size:,} bytes'
             raise error("bad_external_data", message, source.name)
         return Span(source, offset, length)
 
     def _path(self, location: str, name: str) -> Path | None:
-        if self._model.path is None:
-            return None
-        folder = self._model.path.parent
-        path = folder / location
-        # A model that is itself a link, as in a download cache, has its data beside its target.
-        homes = folder.resolve(), self._model.path.resolve().parent
-        inside = (
-            "\0" not in location
-            and not Path(location).is_absolute()
-            and ".." not in Path(location).parts
-        )
-        if not inside or not any(path.resolve().is_relative_to(home) for home in homes):
-            message = f'the data of "{name}" is at "{location}", outside the model\'s folder'
-            raise error("bad_external_data", message, self._model.name, "move it beside the model")
-        return path
+        model = self._model.path
+        if is_relative(location):
+            if model is None:
+                return None
+            path = model.parent / location
+            # A download cache links a model and its data to files that are side by side.
+            if stays_in(model.parent, path) or _real(path).parent == _real(model).parent:
+                return path
+        message = f'the data of "{name}" is at "{location}", outside the model\'s folder'
+        raise error("bad_external_data", message, self.model_name, "move it beside the model")
 
 
-def _entries(tensor: Any) -> dict[str, str]:
-    return {to_text(entry.key): to_text(entry.value) for entry in tensor.external_data}
+def is_relative(location: str) -> bool:
+    return "\0" not in location and not Path(location).anchor and ".." not in Path(location).parts
+
+
+def stays_in(folder: Path, path: Path) -> bool:
+    """Whether `path` is in `folder` once links are followed."""
+    return _real(path).is_relative_to(_real(folder))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def extent(tensor: Any) -> tuple[str, int | None, int | None]:
+    """Return an external tensor's location, offset and length. A bad number is None."""
+    entries = {to_text(entry.key): to_text(entry.value) for entry in tensor.external_data}
+    offset, length = (
+        int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else None
+        for text in (entries.get(key, "").strip() or "0" for key in ("offset", "length"))
+    )
+    return entries.get("location", ""), offset, raw_length(tensor) if length == 0 else length
+
+
+def external_tensors(file: ModelFile) -> Iterator[Any]:
+    """Yield each TensorProto with external data: initializers, and those at any depth."""
+    yield from (s.head for s in file.graph.initializers if s.head.data_location == EXTERNAL)
+    nodes = map(messages.raw("NodeProto").FromString, filter(may_be_external, file.graph.nodes))
+    for message in (*nodes, *file.graph.header.sparse_initializer, file.header):
+        yield from external_within(message)
+
+
+def external_within(message: Any) -> list[Any]:
+    if not may_be_external(message.SerializeToString()):
+        return []
+    return [tensor for tensor in within(message, "TensorProto") if tensor.data_location == EXTERNAL]
+
+
+def may_be_external(record: bytes) -> bool:
+    return b"location" in record

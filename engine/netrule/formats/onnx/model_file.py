@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,7 +20,7 @@ from netrule.formats.source import Source, Span
 
 _IR_KEY, _GRAPH_KEY = wire.key(1, wire.VARINT), wire.key(GRAPH_FIELD)
 _NODE_KEY, _INITIALIZER_KEY = wire.key(NODE_FIELD), wire.key(INITIALIZER_FIELD)
-_FIELDS_SNIFFED = 8
+_FIELDS_SNIFFED = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +51,11 @@ def domain_of(spelt: str) -> str:
 
 def is_onnx(source: Source) -> bool:
     """Whether a file has a ModelProto's `ir_version`, where a NetDef would have its name."""
-    if source.read(0, 1) == bytes([_IR_KEY]):
-        return True
+    return source.read(0, 1) == bytes([_IR_KEY]) or has_model_fields(source)
+
+
+def has_model_fields(source: Source) -> bool:
+    """A stricter test, which the raw data of a tensor does not pass by chance."""
     try:
         fields = zip(range(_FIELDS_SNIFFED), wire.walk(Span(source, 0, source.size)), strict=False)
         keys = {key for _, (key, *_) in fields}
@@ -59,9 +64,18 @@ def is_onnx(source: Source) -> bool:
     return {_IR_KEY, _GRAPH_KEY} <= keys
 
 
+@contextmanager
+def reporting_damage(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (wire.Malformed, DecodeError) as problem:
+        message = f"this is not an ONNX model, or is damaged: {problem}"
+        raise error("not_a_model", message, path) from None
+
+
 def read_model(source: Source) -> ModelFile:
     graphs, others = [], []
-    try:
+    with reporting_damage(source.name):
         for key, start, body, end, payload in wire.walk(Span(source, 0, source.size)):
             if key == _GRAPH_KEY:
                 graphs.append(Span(source, body, end - body))
@@ -74,9 +88,6 @@ def read_model(source: Source) -> ModelFile:
             messages.raw("ModelProto").FromString(b"".join(others)),
             read_graph_file(*graphs),
         )
-    except (wire.Malformed, DecodeError) as problem:
-        message = f"this is not an ONNX model, or is damaged: {problem}"
-        raise error("not_a_model", message, source.name) from None
 
 
 def read_graph_file(*parts: Span) -> GraphFile:

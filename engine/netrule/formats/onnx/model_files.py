@@ -8,16 +8,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from netrule.errors import error
 from netrule.formats.atomic import write_files
-from netrule.formats.onnx import save
+from netrule.formats.onnx import destination, save
 from netrule.formats.onnx.arguments import OnnxDialect
-from netrule.formats.onnx.external import ExternalData
+from netrule.formats.onnx.external import ExternalData, external_tensors
+from netrule.formats.onnx.interface import with_input_types
 from netrule.formats.onnx.model_file import ModelFile, read_model
 from netrule.formats.onnx.read import read_graph, stored_tensors
+from netrule.formats.onnx.tensors import read_type
 from netrule.formats.onnx.write import write_skeleton
+from netrule.formats.protobuf import to_text
 from netrule.formats.source import Source, Span
-from netrule.graph.graph import MAIN_NET, Graph
+from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.interface import named_blobs
 from netrule.graph.signatures import Signatures, builtin_signatures
 from netrule.graph.tensors import UNKNOWN, Tensor, TensorType
 
@@ -28,70 +34,106 @@ class OnnxFiles:
     external: ExternalData
     tensors: Mapping[str, Tensor]
     skeleton: ModelFile | None = None
-    """The model without its initializers, if rules have changed it."""
+    """The model, if it has changed. Its initializers are those of `tensors`."""
     declared: Mapping[str, TensorType] = field(default_factory=dict)
-    """The types that the user gave to inputs."""
+    """The types that the user gave to values that the file does not list as inputs."""
 
     @property
     def sources(self) -> tuple[Path, ...]:
         files = (self.original.source, *self.external.files.values())
         return tuple(file.path for file in files if file and file.path)
 
+    @property
+    def _file(self) -> ModelFile:
+        return self.skeleton or self.original
+
     def graph(self, signatures: Signatures | None = None) -> Graph:
-        file, known = self.skeleton or self.original, signatures or builtin_signatures()
-        graph = read_graph(
-            file, self.tensors, OnnxDialect(file.header, file.opsets, known, self.external), known
-        )
-        return replace(graph, declared={**graph.declared, **self.declared})
+        file, known = self._file, signatures or builtin_signatures()
+        dialect = OnnxDialect(file.header, file.opsets, known, self.external)
+        graph = read_graph(file, self.tensors, dialect, known)
+        return replace(graph, declared={**self.declared, **graph.declared})
 
     def with_inputs(self, inputs: Mapping[str, TensorType]) -> OnnxFiles:
-        typed = {name: type for name, type in inputs.items() if type != UNKNOWN}
-        return replace(self, declared={**self.declared, **typed})
+        file, tensors = self._file, self.tensors
+        listed = {to_text(info.name) for info in file.graph.header.input}
+        weights = {name: tensors[name].type for name in inputs if name in tensors}
+        changed = with_input_types(
+            file, inputs, {n: weights[n] for n in weights if n not in listed}
+        )
+        # An initializer is no default before IR version 4, nor for an input of another shape.
+        stated = {to_text(info.name): read_type(info) for info in changed.graph.header.input}
+        resized = {name for name in weights if inputs[name].shape and stated[name] != weights[name]}
+        gone = set(weights) if file.header.ir_version < 4 else resized
+        others = {n: t for n, t in inputs.items() if n not in stated and t != UNKNOWN}
+        return replace(
+            self,
+            skeleton=changed if gone or changed is not file else self.skeleton,
+            tensors={name: tensor for name, tensor in tensors.items() if name not in gone},
+            declared={**self.declared, **others},
+        )
 
     def written_back(self, original: Graph, graph: Graph) -> OnnxFiles:
         from netrule.ops.summary import blob_types
 
-        encoded = write_skeleton(
-            self.skeleton or self.original, original, graph, cache(lambda: blob_types(graph))
-        )
-        blobs = graph.blobs
-        here = (blobs.alive & (blobs.net == MAIN_NET) & ~blobs.omitted).nonzero()[0].tolist()
-        tensors = {graph.blob_name(blob): blobs.tensor[blob] for blob in here if blobs.tensor[blob]}
+        file, blobs = self._file, graph.blobs
+        is_cut = (blobs.alive & (blobs.role == Role.INPUT))[len(original.blobs) :]
+        cut = [graph.blob_name(b) for b in np.flatnonzero(is_cut) + len(original.blobs)]
+        if cut:
+            types, written = blob_types(original), named_blobs(original)[1]
+            file = with_input_types(file, self.declared, {n: types[written[n]] for n in cut})
+            stated = {to_text(info.name): read_type(info) for info in file.graph.header.input}
+            graph = replace(graph, declared=stated, stated=stated)
+        encoded = write_skeleton(file, original, graph, cache(lambda: blob_types(graph)))
+        here = np.flatnonzero(blobs.alive & (blobs.net == MAIN_NET) & ~blobs.omitted).tolist()
         return replace(
-            self, skeleton=read_model(Source(self.original.source.name, encoded)), tensors=tensors
+            self,
+            skeleton=read_model(Source(file.source.name, encoded)),
+            tensors={graph.blob_name(b): blobs.tensor[b] for b in here if blobs.tensor[b]},
         )
 
     def save(self, path: Path, as_text: bool) -> None:
-        if as_text or path.is_dir():
-            raise error(
-                "unwritable_file",
-                "an ONNX model is saved as one binary file",
-                str(path),
-                "name a file that ends in .onnx",
-            )
-        location = f"{path.name}.data"
-        model, data = self._pieces(location)
-        copied = self.external.files if self.skeleton is None else ()
-        writers = save.copies(self.external, copied, path.parent)
-        writers |= {path.with_name(location): save.writer(data)} if data else {}
-        write_files(writers | {path: save.writer(model)}, self.sources)
+        check_destination(path, as_text)
+        copies = None if self.skeleton else destination.copies(self.external, path)
+        if copies is None:
+            location = destination.data_location(path, self.sources)
+            model, data = self._pieces(location)
+            files = {path.with_name(location): data} if data else {}
+        else:
+            if self.original.source.path:
+                for tensor in self.external.tensors:
+                    self.external.locate(tensor)
+            model, files = self._copy(), {p: [save.Piece.of(span)] for p, span in copies.items()}
+        write_files({p: save.writer(v) for p, v in (files | {path: model}).items()}, self.sources)
 
     def to_proto(self) -> Any:
+        from google.protobuf.message import DecodeError
+
         import onnx
 
-        model, _ = self._pieces(None)
-        return onnx.ModelProto.FromString(b"".join(save.chunks(model)))
+        is_whole = self.skeleton is None and not (self.external.files and self.original.source.path)
+        pieces = self._copy() if is_whole else self._pieces(None)[0]
+        try:
+            return onnx.ModelProto.FromString(b"".join(save.chunks(pieces)))
+        except DecodeError as problem:
+            message = f"the model is damaged: {problem}"
+            raise error("not_a_model", message, self.original.source.name) from None
+
+    def _copy(self) -> list[save.Piece]:
+        return [save.Piece.of(Span(self.original.source, 0, self.original.source.size))]
 
     def _pieces(self, location: str | None) -> tuple[list[save.Piece], list[save.Piece]]:
-        original = self.original
-        if self.skeleton is None:
-            return [save.Piece.of(Span(original.source, 0, original.source.size))], []
-        return save.model_pieces(
-            self.skeleton, original.graph.initializers, self.tensors, self.external, location
-        )
+        initializers = self.original.graph.initializers
+        return save.model_pieces(self._file, initializers, self.tensors, self.external, location)
+
+
+def check_destination(path: Path, as_text: bool) -> None:
+    if as_text or path.suffix.lower() != ".onnx" or path.is_dir():
+        message = "an ONNX model is saved as a binary file whose name ends in .onnx"
+        help = "leave out --text" if as_text else "name such a file, as in -o model.onnx"
+        raise error("unwritable_file", message, str(path), help)
 
 
 def open_onnx(source: Source) -> OnnxFiles:
-    file, external = read_model(source), ExternalData(source)
-    dialect = OnnxDialect(file.header, file.opsets, builtin_signatures(), external)
-    return OnnxFiles(file, external, stored_tensors(file.graph, dialect))
+    file = read_model(source)
+    external = ExternalData(source, external_tensors(file))
+    return OnnxFiles(file, external, stored_tensors(file.graph, external))

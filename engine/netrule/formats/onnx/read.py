@@ -10,8 +10,17 @@ import numpy as np
 from netrule.errors import error
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.arguments import FORMAT, OnnxDialect
-from netrule.formats.onnx.model_file import GraphFile, ModelFile, domain_of, read_graph_file
-from netrule.formats.onnx.tensors import EXTERNAL, as_tensor, read_type
+from netrule.formats.onnx.external import ExternalData
+from netrule.formats.onnx.facts import OnnxFacts
+from netrule.formats.onnx.model_file import (
+    GraphFile,
+    ModelFile,
+    domain_of,
+    read_graph_file,
+    reporting_damage,
+)
+from netrule.formats.onnx.references import referenced_names, trained_names
+from netrule.formats.onnx.tensors import SPARSE, as_tensor, read_type, sparse_tensor
 from netrule.formats.op_columns import Lists, Records
 from netrule.formats.pools import Pools, check_nesting
 from netrule.formats.protobuf import to_text
@@ -21,34 +30,55 @@ from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Net, Ops, P
 from netrule.graph.operands import OMITTED, with_operand_arguments
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.signatures import Signatures
-from netrule.graph.tensors import UNKNOWN, Array, Tensor
+from netrule.graph.tensors import Array, Tensor
 from netrule.graph.versions import Versions
+
+# How many outputs these have says what they compute, even if the last are left out.
+_COUNTING_OUTPUTS = ("Split", "If", "Loop", "Scan", "SequenceMap")
 
 
 def read_graph(
     file: ModelFile, tensors: Mapping[str, Tensor], dialect: OnnxDialect, signatures: Signatures
 ) -> Graph:
     pools = Pools(signatures)
-    _GraphReader(pools, dialect, file.graph, Net("", "", pools.placement_id(Placement())), 0).read(
-        tensors
-    )
+    nets: list[GraphFile] = []
+    net = Net("", "", pools.placement_id(Placement()))
+    _GraphReader(pools, dialect, nets, file.graph, net, 0).read(tensors)
+    referenced = pools.name_ids(sorted(referenced_names(file) - {""}))
+    # A sparse tensor would grow if it were folded, and training changes its own.
+    unfit = trained_names(file).union(n for n, tensor in tensors.items() if tensor.fill == SPARSE)
+    volatile = pools.name_ids(sorted(unfit))
+    # No new value may take the name that some value_info gives a type.
+    pools.name_ids(to_text(info.name) for file in nets for info in file.header.value_info)
     declared = {to_text(info.name): read_type(info) for info in file.graph.header.input}
-    graph = pools.graph(path=file.source.name, format=FORMAT, dialect=dialect, declared=declared)
-    return with_operand_arguments(graph)
+    graph = pools.graph(
+        path=file.source.name,
+        format=FORMAT,
+        dialect=dialect,
+        declared=declared,
+        stated=declared,
+        facts=OnnxFacts(file, nets, dialect.external),
+    )
+    blobs, is_own = graph.blobs, graph.blobs.net == MAIN_NET
+    blobs = replace(
+        blobs,
+        referenced=is_own & np.isin(blobs.name, referenced),
+        volatile=is_own & np.isin(blobs.name, volatile),
+    )
+    return with_operand_arguments(replace(graph, blobs=blobs))
 
 
-def stored_tensors(graph: GraphFile, dialect: OnnxDialect) -> dict[str, Tensor]:
-    """Return a graph's initializers by name. A sparse one has a type, but is left to its file."""
-    for stored in graph.initializers:
-        if stored.head.data_location == EXTERNAL:
-            dialect.external.register(stored.head)
-    locate = dialect.external.locate
-    dense = {s.name: as_tensor(s, locate, record=i) for i, s in enumerate(graph.initializers)}
-    sparse = {
-        to_text(s.values.name): Tensor(UNKNOWN, None, "sparse_initializer")
-        for s in graph.header.sparse_initializer
-    }
-    return dense | sparse
+def stored_tensors(graph: GraphFile, external: ExternalData) -> dict[str, Tensor]:
+    """Return a graph's initializers by name."""
+    locate, path = external.locate, external.model_name
+    pairs = [(s.name, as_tensor(s, locate, record=i)) for i, s in enumerate(graph.initializers)]
+    for sparse in graph.header.sparse_initializer:
+        pairs.append((to_text(sparse.values.name), sparse_tensor(sparse, locate, path)))
+    tensors = dict(pairs)
+    if len(tensors) < len(pairs):
+        name = next(name for name, tensor in pairs if tensors[name] is not tensor)
+        raise error("bad_graph", f'two initializers are named "{name}"', path)
+    return tensors
 
 
 def subgraphs(settings: Settings, path: str) -> Iterator[tuple[str, int, GraphFile]]:
@@ -56,31 +86,43 @@ def subgraphs(settings: Settings, path: str) -> Iterator[tuple[str, int, GraphFi
     for name, value, encoded in settings.stored:
         if value is None:
             attribute = messages.shallow("AttributeProto").FromString(encoded)
-            for number, data in enumerate(
-                [attribute.g] if attribute.HasField("g") else attribute.graphs
-            ):
-                yield name, number, read_graph_file(Span(Source(path, data), 0, len(data)))
+            graphs = [attribute.g] if attribute.HasField("g") else attribute.graphs
+            for number, data in enumerate(graphs):
+                with reporting_damage(path):
+                    file = read_graph_file(Span(Source(path, data), 0, len(data)))
+                yield name, number, file
 
 
 class _GraphReader:
     def __init__(
-        self, pools: Pools, dialect: OnnxDialect, file: GraphFile, net: Net, depth: int
+        self,
+        pools: Pools,
+        dialect: OnnxDialect,
+        nets: list[GraphFile],
+        file: GraphFile,
+        net: Net,
+        depth: int,
     ) -> None:
         self.path = dialect.external.model_name
         check_nesting(depth, self.path)
         self.pools, self.dialect, self.file, self.depth = pools, dialect, file, depth
         self.net, self.first_op = len(pools.nets), pools.op_count
         pools.nets.append(net._replace(name=to_text(file.header.name)))
+        self.nets = nets
+        nets.append(file)
         records = Records(messages.shallow("NodeProto"), file.nodes)
         names, lists = records.names("input", "output")
         name_ids, (self.empty,) = pools.name_ids(names), pools.name_ids([""])
-        self.reads, self.writes = (self._edges(side, name_ids) for side in lists)
+        types = records.text("op_type")
+        counted = np.array([type in _COUNTING_OUTPUTS for type in types.values], bool)[types.codes]
+        self.reads = self._edges(lists[0], name_ids, np.zeros_like(counted))
+        self.writes = self._edges(lists[1], name_ids, counted)
         self.ops = self._read_ops(records)
         pools.ops.append(self.ops)
         pools.op_count += len(self.ops)
 
-    def _edges(self, lists: Lists, name_ids: Array) -> Edges:
-        """Return edges that hold a name in `blob`, without the empty names at the end of a list."""
+    def _edges(self, lists: Lists, name_ids: Array, whole: Array) -> Edges:
+        """Return edges with a name in `blob`. Empty names at the end go, unless `whole`."""
         edges = Edges.of(
             len(lists.items), op=lists.owners, blob=name_ids[lists.items], slot=lists.slots
         )
@@ -88,7 +130,7 @@ class _GraphReader:
         np.maximum.at(
             last, edges.op[edges.blob != self.empty], edges.slot[edges.blob != self.empty]
         )
-        return edges.take(edges.slot <= last[edges.op])
+        return edges.take((edges.slot <= last[edges.op]) | whole[edges.op])
 
     def _read_ops(self, records: Records) -> Ops:
         pools, count = self.pools, len(self.file.nodes)
@@ -131,6 +173,8 @@ class _GraphReader:
         )
         stored = pools.name_ids(tensors)
         own = np.concatenate([inputs, stored])
+        if self.empty in own or self.empty in outputs:
+            raise error("bad_graph", "an input, output or initializer has no name", self.path)
         named = writes.take(writes.blob != self.empty)
         self._check_single_assignment(own[is_first(own)], named, reads)
 
@@ -208,18 +252,17 @@ class _GraphReader:
         ).tolist():
             for argument, number, file in nested[self.ops.settings[position]]:
                 net = Net("", "", 0, self.first_op + position, argument, number)
-                reader = _GraphReader(pools, self.dialect, file, net, self.depth + 1)
+                reader = _GraphReader(pools, self.dialect, self.nets, file, net, self.depth + 1)
                 pairs |= {
                     (position, name): None
-                    for name in reader.read(stored_tensors(file, self.dialect))
+                    for name in reader.read(stored_tensors(file, self.dialect.external))
                 }
         ops, names = np.array(list(pairs), np.int64).reshape(-1, 2).T
         return Edges.of(len(ops), op=ops, blob=names, slot=NONE)
 
     def _check_single_assignment(self, own: Array, writes: Edges, reads: Edges) -> None:
-        names = list(self.pools.names)
         again = np.flatnonzero(~is_first(np.concatenate([own, writes.blob]))[len(own) :])
-        written_at = np.full(len(names), NONE)
+        written_at = np.full(len(self.pools.names), NONE)
         written_at[writes.blob] = writes.op
         early = np.flatnonzero(written_at[reads.blob] >= reads.op)
         for edges, wrong, what in (
@@ -227,7 +270,7 @@ class _GraphReader:
             (reads, early, "before the node that writes it"),
         ):
             if len(wrong):
-                op, name = edges.op[wrong[0]], names[edges.blob[wrong[0]]]
+                op, name = edges.op[wrong[0]], list(self.pools.names)[edges.blob[wrong[0]]]
                 type, verb = (
                     self.pools.settings[self.ops.settings[op]].type,
                     "writes" if edges is writes else "reads",

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
 from functools import partial
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from netrule.errors import error
 from netrule.formats import wire
 from netrule.formats.atomic import Writer
 from netrule.formats.onnx import messages, tensors
-from netrule.formats.onnx.external import ExternalData
+from netrule.formats.onnx.external import ExternalData, external_within, may_be_external
 from netrule.formats.onnx.messages import GRAPH_FIELD, INITIALIZER_FIELD, NODE_FIELD, RAW_DATA_FIELD
 from netrule.formats.onnx.model_file import ModelFile
-from netrule.formats.onnx.tensors import EXTERNAL, Initializer
+from netrule.formats.onnx.tensors import EXTERNAL, SPARSE, Initializer
 from netrule.formats.onnx.write import around_graph
 from netrule.formats.protobuf import to_bytes
 from netrule.formats.source import Span
@@ -24,7 +25,8 @@ from netrule.graph.tensors import Tensor
 MAX_MODEL_BYTES = 2**31 - 1
 """Protobuf's own limit. Past it, weights go to a file of their own."""
 _SMALLEST_EXTERNAL = 1024
-_ALIGNMENT = 4096
+"""Shape inference reads small tensors, and only those that are in the model's own file."""
+_PAGE, _CACHE_LINE = 4096, 64
 
 
 class Piece(NamedTuple):
@@ -35,11 +37,9 @@ class Piece(NamedTuple):
 
     @classmethod
     def of(cls, data: bytes | Span) -> Piece:
-        return (
-            cls(data.length, data.chunks)
-            if isinstance(data, Span)
-            else cls(len(data), lambda: [data])
-        )
+        if isinstance(data, Span):
+            return cls(data.length, data.chunks)
+        return cls(len(data), lambda: [data])
 
 
 def model_pieces(
@@ -50,71 +50,91 @@ def model_pieces(
     location: str | None,
 ) -> tuple[list[Piece], list[Piece]]:
     """Return the pieces of the model, and of its data file at `location` if it needs one."""
-    entries = [
-        _entry(name, tensor, originals, external) for name, tensor in stored.items() if tensor.load
-    ]
-    was_external = any(original.head.data_location == EXTERNAL for original in originals)
-    total = skeleton.source.size + sum(
-        head.ByteSize() + (data.length if data else 0) + 32 for head, data, _ in entries
-    )
-    if not (was_external or total > MAX_MODEL_BYTES):
-        location = None
-    records, data_file, offset = [], [], 0
-    for head, data, record in entries:
-        if location and data and data.length >= _SMALLEST_EXTERNAL:
-            padding = -offset % _ALIGNMENT if data.length >= 16 * _ALIGNMENT else -offset % 64
-            data_file += [Piece.of(bytes(padding)), data]
-            head.data_location = EXTERNAL
-            for key, value in (
-                ("location", location),
-                ("offset", offset + padding),
-                ("length", data.length),
-            ):
-                head.external_data.add(key=key.encode(), value=to_bytes(str(value)))
-            offset += padding + data.length
-            parts = [Piece.of(head.SerializeToString())]
-        elif record or not data:
-            parts = [record or Piece.of(head.SerializeToString())]
-        else:
-            parts = [
-                Piece.of(head.SerializeToString() + wire.header(RAW_DATA_FIELD, data.length)),
-                data,
-            ]
-        records += [
-            Piece.of(wire.header(INITIALIZER_FIELD, sum(part.length for part in parts))),
-            *parts,
-        ]
-    nodes = b"".join(wire.field(NODE_FIELD, node) for node in skeleton.graph.nodes)
-    body = [Piece.of(nodes), *records, Piece.of(skeleton.graph.header.SerializeToString())]
-    before, after = around_graph(skeleton.header)
-    start = before + wire.header(GRAPH_FIELD, sum(piece.length for piece in body))
-    return [Piece.of(start), *body, Piece.of(after)], data_file
+    # Weights stay inside a model that had them there, for as long as they fit.
+    for place in dict.fromkeys([location if external.files else None, location]):
+        layout = _Layout(external, place)
+        model = layout.model(skeleton, originals, stored)
+        if _length(model) <= MAX_MODEL_BYTES:
+            return model, layout.data
+    message = f"one protobuf message holds {MAX_MODEL_BYTES:,} bytes, and this model needs more"
+    help = None if location else "save it to a file, which puts its weights beside it"
+    raise error("too_large", message, external.model_name, help)
 
 
-def _entry(
-    name: str, tensor: Tensor, originals: list[Initializer], external: ExternalData
-) -> tuple[Any, Piece | None, Piece | None]:
-    """Return a tensor without its raw data, that data, and its record if that can be copied."""
-    if tensor.fill != "initializer":
-        return (
-            tensors.tensor_head(name, tensor.type),
-            Piece(tensor.type.bytes or 0, partial(_raw, tensor)),
-            None,
+class _Layout:
+    """Puts large tensors in one data file, or all in the model if there is no `location`."""
+
+    def __init__(self, external: ExternalData, location: str | None) -> None:
+        self._external, self._location = external, location
+        self.data: list[Piece] = []
+        self._end = 0
+
+    def model(
+        self, skeleton: ModelFile, originals: list[Initializer], stored: Mapping[str, Tensor]
+    ) -> list[Piece]:
+        parse = messages.raw("NodeProto").FromString
+        nodes = (
+            self._relocated(parse(node)).SerializeToString() if may_be_external(node) else node
+            for node in skeleton.graph.nodes
         )
-    stored = originals[tensor.record]
-    head = messages.raw("TensorProto").FromString(stored.head.SerializeToString())
-    bulk: bytes | Span | None = stored.bulk or head.raw_data or None
-    if head.data_location == EXTERNAL:
-        bulk = external.locate(head)
-    is_copy = head.data_location != EXTERNAL and stored.name == name
-    for field in ("raw_data", "external_data", "data_location"):
-        head.ClearField(field)
-    head.name = to_bytes(name)
-    return (
-        head,
-        None if bulk is None else Piece.of(bulk),
-        Piece.of(stored.record) if is_copy else None,
-    )
+        body = [Piece.of(b"".join(wire.field(NODE_FIELD, node) for node in nodes))]
+        for name, tensor in stored.items():
+            if tensor.load and tensor.fill != SPARSE:
+                parts = self._initializer(name, tensor, originals)
+                body += [Piece.of(wire.header(INITIALIZER_FIELD, _length(parts))), *parts]
+        body.append(Piece.of(self._relocated(deepcopy(skeleton.graph.header)).SerializeToString()))
+        before, after = around_graph(self._relocated(deepcopy(skeleton.header)))
+        return [Piece.of(before + wire.header(GRAPH_FIELD, _length(body))), *body, Piece.of(after)]
+
+    def _initializer(self, name: str, tensor: Tensor, originals: list[Initializer]) -> list[Piece]:
+        if tensor.fill != "initializer":
+            head = tensors.tensor_head(name, tensor.type)
+            data = Piece(tensor.type.bytes or 0, partial(_raw, tensor))
+        else:
+            original = originals[tensor.record]
+            head, raw = deepcopy(original.head), original.bulk or original.head.raw_data
+            head.name = to_bytes(name)
+            data = Piece.of(self._external.locate(head) if head.data_location == EXTERNAL else raw)
+            if head.data_location != EXTERNAL and not self._goes_out(data):
+                if original.name == name:
+                    return [Piece.of(original.record)]
+                whole = type(head).FromString(original.record.read())
+                whole.name = head.name
+                return [Piece.of(whole.SerializeToString())]
+        if self._place(head, data):
+            return [Piece.of(head.SerializeToString())]
+        return [Piece.of(head.SerializeToString() + wire.header(RAW_DATA_FIELD, data.length)), data]
+
+    def _relocated(self, message: Any) -> Any:
+        for tensor in external_within(message):
+            span = self._external.locate(tensor)
+            if not self._place(tensor, Piece.of(span)):
+                tensor.raw_data = span.read()
+        return message
+
+    def _goes_out(self, data: Piece) -> bool:
+        return self._location is not None and data.length >= _SMALLEST_EXTERNAL
+
+    def _place(self, head: Any, data: Piece) -> bool:
+        """Point a tensor at a place in the data file. If it gets none, it is left without data."""
+        for field in ("raw_data", "external_data", "data_location"):
+            head.ClearField(field)
+        if not self._goes_out(data):
+            return False
+        # Runtimes map large tensors, which must then start on a page.
+        padding = -self._end % (_PAGE if data.length >= 16 * _PAGE else _CACHE_LINE)
+        offset = self._end + padding
+        self.data += [Piece.of(bytes(padding)), data]
+        self._end = offset + data.length
+        head.data_location = EXTERNAL
+        entries = {"location": self._location, "offset": offset, "length": data.length}
+        for key, value in entries.items():
+            head.external_data.add(key=key.encode(), value=to_bytes(str(value)))
+        return True
+
+
+def _length(pieces: Iterable[Piece]) -> int:
+    return sum(piece.length for piece in pieces)
 
 
 def _raw(tensor: Tensor) -> Iterator[memoryview]:
@@ -132,13 +152,3 @@ def writer(pieces: Iterable[Piece]) -> Writer:
         file.writelines(chunks(pieces))
 
     return write
-
-
-def copies(external: ExternalData, locations: Iterable[str], folder: Path) -> dict[Path, Writer]:
-    """Return writers that put data files beside a saved model, unless they are there already."""
-    writers = {}
-    for location in locations:
-        source, target = external.files[location], folder / location
-        if source and source.path and not (target.exists() and target.samefile(source.path)):
-            writers[target] = writer([Piece.of(Span(source, 0, source.size))])
-    return writers

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -12,102 +13,159 @@ from netrule.formats.changes import renamed_ops
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.messages import GRAPH_FIELD, NODE_FIELD
 from netrule.formats.onnx.model_file import ModelFile
+from netrule.formats.onnx.nested import rename_locals
+from netrule.formats.onnx.references import training_names
 from netrule.formats.onnx.tensors import value_info
 from netrule.formats.protobuf import to_bytes
 from netrule.graph.columns import NONE, objects
-from netrule.graph.graph import MAIN_NET, Form, Graph
-from netrule.graph.tensors import TensorType
+from netrule.graph.graph import MAIN_NET, Form, Graph, Role
+from netrule.graph.settings import Settings
+from netrule.graph.tensors import Array, TensorType
+
+Types = Callable[[], Sequence[TensorType]]
 
 
-def write_skeleton(
-    file: ModelFile, original: Graph | None, graph: Graph, types: Callable[[], Sequence[TensorType]]
-) -> bytes:
+def write_skeleton(file: ModelFile, original: Graph | None, graph: Graph, types: Types) -> bytes:
     """Return the model of `graph`, which rules made from `original`, the graph of `file`.
 
     Without `original`, every node is new. `types` is called only for a new input or output.
     """
     names = objects(map(to_bytes, graph.names))[graph.blobs.name]
-    header = messages.raw("GraphProto").FromString(file.graph.header.SerializeToString())
-    known = {
-        info.name: info
-        for side in (header.value_info, header.output, header.input)
-        for info in side
-    }
-    ports = graph.ports.take((graph.ports.net == MAIN_NET) & (graph.ports.form != Form.IMPLIED))
-
-    def described(blob: int) -> bytes:
-        tensor, name = graph.blobs.tensor[blob], graph.blob_name(blob)
-        if tensor and not tensor.fill:
-            info = value_info(name, tensor.type)
-        elif names[blob] in known:
-            info = known[names[blob]]
-        else:
-            info = value_info(name, graph.declared.get(name) or types()[blob])
-        encoded: bytes = info.SerializeToString()
-        return encoded
-
-    sides = [
-        list(map(described, ports.blob[ports.is_output == side].tolist())) for side in (False, True)
-    ]
-    computed = set(names[graph.flow.writes.blob]) - set(names[ports.blob])
-    stored = set(names[graph.blobs.alive & (graph.blobs.tensor != None)])  # noqa: E711
-    inner = [
-        i.SerializeToString() for i in header.value_info if i.name in computed or i.name in stored
-    ]
-    for field, infos in zip(("input", "output", "value_info"), (*sides, inner), strict=True):
-        header.ClearField(field)
-        for info in infos:
-            getattr(header, field).add().MergeFromString(info)
-    sparse = [s.SerializeToString() for s in header.sparse_initializer if s.values.name in stored]
-    header.ClearField("sparse_initializer")
-    for tensor in sparse:
-        header.sparse_initializer.add().MergeFromString(tensor)
+    present = set(names[_own(graph)])
+    header, model = deepcopy(file.graph.header), deepcopy(file.header)
+    _describe_values(header, original, graph, names, types)
+    _keep(header.sparse_initializer, lambda sparse: sparse.values.name in present)
+    # Rules keep whatever these name. Only a cut removes it.
+    _keep(header.quantization_annotation, lambda note: note.tensor_name in present)
+    if original and model.training_info:
+        lost = {original.blob_name(b) for b in _own(original)}
+        lost -= {graph.blob_name(b) for b in _own(graph)}
+        _keep(model.training_info, lambda info: lost.isdisjoint(training_names(info)))
     nodes = (wire.field(NODE_FIELD, node) for node in _nodes(file, original, graph, names))
     body = b"".join([*nodes, header.SerializeToString()])
-    before, after = around_graph(file.header)
+    before, after = around_graph(model)
     return b"".join([before, wire.header(GRAPH_FIELD, len(body)), body, after])
 
 
 def around_graph(header: Any) -> tuple[bytes, bytes]:
     """Return the encoded fields of a ModelProto that come before its graph, and after it."""
     encoded = header.SerializeToString()
-    early = {
-        field.name: value for field, value in header.ListFields() if field.number < GRAPH_FIELD
-    }
+    early = {f.name: value for f, value in header.ListFields() if f.number < GRAPH_FIELD}
     length = type(header)(**early).ByteSize()
     return encoded[:length], encoded[length:]
 
 
-def _nodes(file: ModelFile, original: Graph | None, graph: Graph, names: Any) -> list[bytes]:
+def _own(graph: Graph) -> Array:
+    return np.flatnonzero(graph.blobs.alive & (graph.blobs.net == MAIN_NET) & ~graph.blobs.omitted)
+
+
+def _keep(items: Any, test: Callable[[Any], bool]) -> None:
+    _refill(items, filter(test, items))
+
+
+def _refill(items: Any, new: Iterable[Any]) -> None:
+    encoded = [item.SerializeToString() for item in new]
+    del items[:]
+    for item in encoded:
+        items.add().MergeFromString(item)
+
+
+def _describe_values(
+    header: Any, original: Graph | None, graph: Graph, names: Array, types: Types
+) -> None:
+    """Set a GraphProto's inputs, outputs and value_info."""
+    inputs, outputs, inner = (
+        {info.name: info for info in side}
+        for side in (header.input, header.output, header.value_info)
+    )
+    ports = graph.ports.take((graph.ports.net == MAIN_NET) & (graph.ports.form != Form.IMPLIED))
+
+    def described(blob: int, stated: dict[bytes, Any]) -> Any:
+        name, tensor = graph.blob_name(blob), graph.blobs.tensor[blob]
+        if info := stated.get(names[blob]) or inputs.get(names[blob]):
+            return deepcopy(info)
+        info = inner.get(names[blob])
+        # An input or an output must state its rank, which value_info need not.
+        is_tensor = not info or not info.type.ByteSize() or info.type.HasField("tensor_type")
+        if info and (not is_tensor or info.type.tensor_type.HasField("shape")):
+            return deepcopy(info)
+        return value_info(name, tensor.type if tensor else types()[blob])
+
+    sides = [
+        [described(blob, stated) for blob in ports.blob[ports.is_output == side].tolist()]
+        for side, stated in ((False, inputs), (True, outputs))
+    ]
+    # What the file says of a value follows it, since another value may have its name by now.
+    kept = {}
+    new_ports = set(ports.blob.tolist()).difference(
+        original.ports.blob.tolist() if original else ()
+    )
+    for blob in _own(original).tolist() if original and inner else ():
+        assert original
+        if graph.blobs.alive[blob] and blob not in new_ports:
+            kept[to_bytes(original.blob_name(blob))] = names[blob]
+    _refill(header.input, sides[0])
+    _refill(header.output, sides[1])
+    _keep(header.value_info, lambda info: info.name in kept)
+    for info in header.value_info:
+        info.name = kept[info.name]
+
+
+def _nodes(file: ModelFile, original: Graph | None, graph: Graph, names: Array) -> list[bytes]:
     ops, flow, parse = graph.ops, graph.flow, messages.raw("NodeProto").FromString
     first_new = len(original.ops) if original else 0
     is_touched = renamed_ops(original, graph) if original else np.ones(len(ops), bool)
+    clashes = _clashing_locals(graph)
+    is_touched[list(clashes)] = True
     rows = graph.ops_in_order()
     node_names = {to_bytes(name) for name in ops.name[rows[rows < first_new]]}
     nodes = []
-    for row, source, touched in zip(
-        rows.tolist(), ops.record[rows].tolist(), is_touched[rows].tolist(), strict=True
-    ):
+    columns = (rows, ops.record[rows], is_touched[rows])
+    for row, source, touched in zip(*(column.tolist() for column in columns), strict=True):
         record = file.graph.nodes[source] if original and source != NONE else b""
         if touched:
             node = parse(record)
-            node.input[:], node.output[:] = (
-                names[list(flow.inputs[row])],
-                names[list(flow.outputs[row])],
-            )
             if row >= first_new:
-                settings = graph.settings[ops.settings[row]]
-                node.op_type = to_bytes(settings.type)
-                for field in ("attribute", "domain", "overload"):
-                    node.ClearField(field)
-                if settings.domain:
-                    node.domain = to_bytes(settings.domain)
-                for attribute in settings.stored:
-                    node.attribute.add().MergeFromString(attribute.encoded)
+                _respell(node, graph.settings[ops.settings[row]])
                 # ONNX Runtime refuses two nodes of one name.
                 if node.name in node_names:
                     node.ClearField("name")
                 node_names.add(node.name)
+            # An old node keeps any empty names at the end of its lists.
+            for side, blobs in ((node.input, flow.inputs[row]), (node.output, flow.outputs[row])):
+                side[: len(blobs)] = names[list(blobs)].tolist()
+            if row in clashes:
+                rename_locals(node, clashes[row])
             record = node.SerializeToString()
         nodes.append(record)
     return nodes
+
+
+def _respell(node: Any, settings: Settings) -> None:
+    for field in ("input", "output", "attribute", "domain", "overload", "device_configurations"):
+        node.ClearField(field)
+    node.op_type = to_bytes(settings.type)
+    if settings.domain:
+        node.domain = to_bytes(settings.domain)
+    for attribute in settings.stored:
+        node.attribute.add().MergeFromString(attribute.encoded)
+
+
+def _clashing_locals(graph: Graph) -> dict[int, dict[bytes, bytes]]:
+    """Return, by op, new names for its subgraphs' results whose names are now taken before it."""
+    blobs, own, taken = graph.blobs, _own(graph), set(graph.names)
+    defined_at = np.full(len(graph.names), len(graph.ops))
+    defined_at[blobs.name[own]] = graph.flow.written_at[own]
+    is_local = (blobs.net != MAIN_NET) & (blobs.role == Role.ACTIVATION) & ~blobs.omitted
+    result: dict[int, dict[bytes, bytes]] = {}
+    for blob in np.flatnonzero(is_local & blobs.alive & np.isin(blobs.name, blobs.name[own])):
+        owner = graph.nets[blobs.net[blob]].owner
+        while graph.ops.net[owner] != MAIN_NET:
+            owner = graph.nets[graph.ops.net[owner]].owner
+        if defined_at[blobs.name[blob]] < graph.ops.position[owner]:
+            name = fresh = graph.blob_name(blob)
+            while fresh in taken:
+                fresh += "_local"
+            taken.add(fresh)
+            result.setdefault(owner, {})[to_bytes(name)] = to_bytes(fresh)
+    return result
