@@ -111,7 +111,8 @@ class Model:
         inputs: Mapping[str, ArrayLike] | None = None,
     ) -> Model:
         """Return a Caffe2 model as standard ONNX. `rules` run before pack `to_onnx`."""
-        from netrule.convert.conversion import PACK, convert
+        from netrule.convert.conversion import convert
+        from netrule.convert.dialect import PACK
         from netrule.optimize import Job
 
         job = Job.of([*_listed(rules), PACK], parameters or {}, ())
@@ -180,7 +181,8 @@ def load(
     """
     files = open_model(_content(model), None if init is None else _content(init))
     dtype = "float32" if isinstance(files, ModelFiles) else None
-    types = {name: _input_type(name, type, dtype) for name, type in (inputs or {}).items()}
+    named = inputs if isinstance(inputs, Mapping) else dict.fromkeys(_listed(inputs or ()))
+    types = {name: _input_type(name, type, dtype) for name, type in named.items()}
     files = files.with_inputs(types)
     graph = files.graph()
     if strict:
@@ -246,6 +248,8 @@ def _input_type(name: str, given: InputType, default_dtype: str | None) -> Tenso
     if given is None:
         return UNKNOWN
     dtype, shape = given if isinstance(given, TensorType) else (default_dtype, given)
+    if shape is not None and not isinstance(shape, Iterable):
+        raise error("bad_input", f'the shape of "{name}" must be a list of sizes, not {shape}')
     sizes = (
         None if shape is None else tuple(int(s) if isinstance(s, np.integer) else s for s in shape)
     )

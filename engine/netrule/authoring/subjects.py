@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from netrule.authoring.listing import written
+from netrule.convert.dialect import ConversionDialect, converts
 from netrule.errors import Place, error, suggest
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT
@@ -59,7 +60,9 @@ def graph_for(model: Model, *compilers: Compiler) -> Graph:
 
 
 def as_seen_by(graph: Graph, rule_sets: Sequence[RuleSet]) -> Graph:
-    """Return the graph that rules edit: the executor's own, for those that lower a model to it."""
+    """Return the graph that rules edit, in the dialect of the job that such rules belong to."""
+    if graph.format == "caffe2" and any(map(converts, rule_sets)):
+        return replace(graph, dialect=ConversionDialect(graph))
     builds = (
         build
         for compiler, phases in rule_sets

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +33,6 @@ from netrule.report import Report
 from netrule.rewrite.rounds import Rewriter, attempt, scratch_copy
 from netrule.verify.dataflow import check_dataflow
 
-PACK = "to_onnx"
 _RUNS = 2
 _RANKING_KINDS = ("GenerateProposals", "BoxWithNMSLimit")
 """Their order for equal scores is left to chance in Caffe2, so verification fixes one."""
@@ -56,6 +55,12 @@ def convert(
 
     run = _Run(replace(start, known_types=fed), job)
     result, reasons = respelt(run.graph, dialect)
+    if spare := _spare_outputs(graph, run.explained(reasons)):
+        start = replace(start, ports=start.ports.take(~np.isin(start.ports.blob, spare)))
+        run = _Run(replace(start, known_types=fed), job)
+        result, reasons = respelt(run.graph, dialect)
+        message = f"ONNX has no such by-products as {obstacles.named(graph, spare)}: left out"
+        notes.append(Diagnostic("dropped_output", message, Place(graph.path), severity="warning"))
     problems += obstacles.weight_problems(run.graph)
     problems += obstacles.op_problems(graph, run.explained(reasons))
     if problems := problems or list(obstacles.type_problems(result)):
@@ -97,8 +102,21 @@ def _stateless(graph: Graph, dialect: ConversionDialect) -> Graph:
         ports=Ports.concat([*listed, ports.take(ports.net != MAIN_NET)]),
         placements=[Placement()],
         nets=[net._replace(placement=0) for net in graph.nets],
-        ops=graph.ops.update(slice(None), placement=0),
+        ops=graph.ops.update(slice(None), placement=0, rule=None),
     )
+
+
+def _spare_outputs(graph: Graph, ops: Collection[int]) -> list[int]:
+    """Return the optional results of `ops` that are outputs only because nothing reads them."""
+    ports = graph.ports
+    implied = set(ports.blob[ports.is_output & (ports.form == Form.IMPLIED)].tolist())
+    return [
+        blob
+        for op in sorted(ops)
+        if (signature := graph.settings[graph.ops.settings[op]].signature)
+        for slot, blob in zip(signature.outputs, graph.flow.outputs[op], strict=False)
+        if slot.optional and blob in implied
+    ]
 
 
 def _types(graph: Graph) -> list[TensorType]:

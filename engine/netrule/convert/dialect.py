@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from netrule.formats import wire
@@ -16,8 +17,12 @@ from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.settings import Settings
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import Array, Quantized
+from netrule.language.compiler import builtin_compiler
+from netrule.matching.rule_sets import RuleSet
+from netrule.resources import RULES
 from netrule.rewrite.lowering import ExecutorDialect
 
+PACK = "to_onnx"
 OPSET = 17
 _IR_VERSION = 8
 
@@ -43,6 +48,20 @@ class ConversionDialect(ExecutorDialect):
         if "node" in settings.args:
             return settings
         return self.onnx.spell(settings.signature, settings.args, None, counts)[0]
+
+
+def converts(rules: RuleSet) -> bool:
+    """Whether rules are for converting: part of the pack, or a user's that build ONNX nodes."""
+    compiler, phases = rules
+    names = (name for phase in phases for name in phase.rules)
+    for rule in (compiler.rewrite(name) for name in names if compiler.keyword(name) == "rewrite"):
+        path = Path(rule.declaration.place.path)
+        if compiler is builtin_compiler():
+            if path.stem.startswith(PACK):
+                return True
+        elif path.parent.resolve() != RULES.resolve() and any(b.is_literal for b in rule.builds):
+            return True
+    return False
 
 
 def _empty_model(graph: Graph) -> ModelFile:

@@ -28,7 +28,7 @@ def state_problems(graph: Graph) -> Iterator[Diagnostic]:
     is_used = (graph.flow.read_count[last] > 0) | np.isin(last, results)
     state = last[(blobs.role[blobs.carries[last]] != Role.INPUT) | ~is_used]
     if len(state):
-        message = f"the net leaves {_blobs(graph, state)} for its next run, which ONNX cannot do"
+        message = f"the net leaves {named(graph, state)} for its next run, which ONNX cannot do"
         yield Diagnostic("carried_state", message, Place(graph.path))
 
 
@@ -44,10 +44,10 @@ def weight_problems(graph: Graph) -> Iterator[Diagnostic]:
             untrained[tensor.fill].append(blob)
     if missing:
         help = "name the init net with --init, or a blob that is fed with --input"
-        message = f"nothing gives a value to {_blobs(graph, missing)}"
+        message = f"nothing gives a value to {named(graph, missing)}"
         yield Diagnostic("missing_weight", message, place, help)
     for fill, rows in untrained.items():
-        message = f"the init net stores no values for {_blobs(graph, rows)}: it runs {fill}"
+        message = f"the init net stores no values for {named(graph, rows)}: it runs {fill}"
         help = "convert the model with its trained weights, named with --init"
         yield Diagnostic("untrained_weight", message, place, help)
 
@@ -56,7 +56,7 @@ def type_problems(graph: Graph) -> Iterator[Diagnostic]:
     """Name the weights of a type that ONNX lacks."""
     rows = np.flatnonzero(graph.flow.is_constant & ~graph.blobs.omitted)
     if odd := [blob for blob in rows if graph.blobs.tensor[blob].type.dtype not in NATIVE]:
-        message = f"the type of {_blobs(graph, odd)} cannot be stored in ONNX"
+        message = f"the type of {named(graph, odd)} cannot be stored in ONNX"
         yield Diagnostic("unconvertible_weight", message, Place(graph.path))
 
 
@@ -88,7 +88,7 @@ def op_problems(original: Graph, reasons: Mapping[int, str]) -> Iterator[Diagnos
         )
 
 
-def _blobs(graph: Graph, rows: Iterable[int]) -> str:
+def named(graph: Graph, rows: Iterable[int]) -> str:
     return _listed([f'"{graph.blob_name(blob)}"' for blob in rows])
 
 
