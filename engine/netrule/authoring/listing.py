@@ -18,7 +18,8 @@ _MOST_VALUES_SHOWN = 8
 
 
 def listing(graph: Graph) -> list[str]:
-    return list(_net_lines(graph, MAIN_NET))
+    opset = getattr(graph.dialect, "opsets", {}).get("")
+    return [*[f"opset({opset})"] * (opset is not None), *_net_lines(graph, MAIN_NET)]
 
 
 def written(value: Any) -> str:
@@ -34,7 +35,7 @@ def written(value: Any) -> str:
 
 def _name(text: str) -> str:
     is_plain = text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
-    return text if is_plain else f"`{text}`"
+    return text if is_plain else f"`{text}`" if text else "_"
 
 
 def _net_lines(graph: Graph, net: int) -> Iterator[str]:
@@ -44,6 +45,11 @@ def _net_lines(graph: Graph, net: int) -> Iterator[str]:
     for blob, form in zip(ports.blob[~ports.is_output], ports.form[~ports.is_output], strict=True):
         if form == Form.LIST or net == MAIN_NET:
             yield _source_line(graph, blob, is_listed=form == Form.LIST)
+    if graph.format == "onnx":
+        blobs = graph.blobs
+        is_weight = blobs.alive & (blobs.role == Role.WEIGHT) & (blobs.net == net) & ~blobs.omitted
+        is_weight[ports.blob[~ports.is_output]] = False
+        yield from (_source_line(graph, blob, True) for blob in np.flatnonzero(is_weight).tolist())
     owned: dict[int, list[int]] = {}
     for inner, nested in enumerate(graph.nets):
         owned.setdefault(nested.owner, []).append(inner)

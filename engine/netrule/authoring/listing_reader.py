@@ -9,7 +9,7 @@ import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,15 +19,20 @@ from netrule.formats import wire
 from netrule.formats.caffe2 import messages, text
 from netrule.formats.caffe2.placement import write_placement
 from netrule.formats.caffe2.stored import DTYPE_NUMBERS
+from netrule.formats.onnx.tensors import NATIVE
 from netrule.formats.protobuf import to_bytes
 from netrule.graph.settings import Placement
 from netrule.model import Model
+
+if TYPE_CHECKING:
+    from netrule.authoring.onnx_listing import OnnxNet
 
 MAX_WEIGHT_ELEMENTS = 1 << 24
 
 _BACKTICKS = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*|(`[^`\n]*`)""")
 _TEXT_FIELD = re.compile(r"\s*(op|device_option|arg)\s*:?\s*\{|\s*(external_\w+|name|type)\s*:")
 _SOURCE = re.compile(r"(`[^`]*`|\w+)\s*=\s*(input|weight)\(")
+_OPSET = re.compile(r"^opset\((\d{1,3})\)[ \t]*$", re.MULTILINE)
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
 _OPTIONS = {
     "input": ("shape", "dtype", "listed"),
@@ -42,7 +47,9 @@ def read_listing(source: str, path: str = "<listing>", first_line: int = 1) -> M
     >>> read_listing("x = input([1, 3])\\ny = Relu(x)").outputs
     ['y']
     """
-    lines = [*[""] * (first_line - 1), *source.split("\n")]
+    lines = [*[""] * (first_line - 1), *_OPSET.sub("", source, 1).split("\n")]
+    if opset := _OPSET.search(source):
+        return _read_onnx(lines, path, int(opset[1]))
     net = _Net()
     if not any(map(_TEXT_FIELD.match, lines)):
         _Reader(lines, path).read(net)
@@ -54,8 +61,20 @@ def read_listing(source: str, path: str = "<listing>", first_line: int = 1) -> M
     return net.build()
 
 
+def _read_onnx(lines: Sequence[str], path: str, opset: int) -> Model:
+    from netrule.authoring.onnx_listing import OnnxNet
+
+    if opset not in OnnxNet.OPSETS:
+        raise error("bad_listing", f"there is no opset {opset}", path)
+    _Reader(lines, path).read(net := OnnxNet(opset))
+    return net.build()
+
+
 class _Net(NetBuilder):
     """A builder for the odd nets that tests need too."""
+
+    def nested(self) -> _Net:
+        return _Net()
 
     def take_from(self, message: Any) -> None:
         self._net = message
@@ -82,9 +101,9 @@ class _Reader:
     def __init__(self, lines: Sequence[str], path: str) -> None:
         self._lines, self._path = lines, path
         self._quoted: dict[str, str] = {}
-        self._nets: dict[str, _Net] = {}
+        self._nets: dict[str, _Net | OnnxNet] = {}
 
-    def read(self, net: _Net) -> None:
+    def read(self, net: _Net | OnnxNet) -> None:
         source = _BACKTICKS.sub(self._stand_in, "\n".join(self._lines))
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -113,11 +132,11 @@ class _Reader:
             "bad_listing", message, self._place(node.lineno, node.col_offset + 1, width), help
         )
 
-    def _add(self, statements: Sequence[ast.stmt], net: _Net) -> None:
+    def _add(self, statements: Sequence[ast.stmt], net: _Net | OnnxNet) -> None:
         for statement in statements:
             match statement:
                 case ast.FunctionDef(name=name, body=body):
-                    self._add(body, inner := _Net())
+                    self._add(body, inner := net.nested())
                     self._nets[name] = inner
                 case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Call() as call):
                     self._call(call, targets, net)
@@ -130,7 +149,7 @@ class _Reader:
                 case _:
                     raise self._wrong(statement, "this is no op", "a line is like: y = Relu(x)")
 
-    def _call(self, call: ast.Call, targets: Sequence[ast.expr], net: _Net) -> None:
+    def _call(self, call: ast.Call, targets: Sequence[ast.expr], net: _Net | OnnxNet) -> None:
         type, outputs = self._name(call.func), [self._name(target) for target in targets]
         args = {}
         for keyword in call.keywords:
@@ -145,10 +164,13 @@ class _Reader:
                 if len(outputs) != 1 or len(call.args) > 1:
                     raise self._wrong(call, f"the form is: x = {type}([1, 3])")
                 shape = self._value(call.args[0]) if call.args else args.pop("shape", None)
-                _add_source(net, type, outputs[0], shape, args)
+                if isinstance(net, _Net):
+                    _add_source(net, type, outputs[0], shape, args)
+                else:
+                    _add_onnx_source(net, type, outputs[0], shape, args)
             elif type == "output":
                 net.output(*map(self._name, call.args))
-            elif type == "device":
+            elif type == "device" and isinstance(net, _Net):
                 net.place(Placement(**args))
             elif hint := type.islower() and suggest(type, ["output", *_OPTIONS]):
                 raise self._wrong(call.func, f'there is no "{type}"', hint)
@@ -191,10 +213,10 @@ def _add_source(net: _Net, type: str, name: str, shape: Any, args: dict[str, Any
     if type == "input":
         net.input(name, shape, dtype)
     else:
-        if math.prod(sizes) > MAX_WEIGHT_ELEMENTS:
-            raise ValueError(f"it may have at most {MAX_WEIGHT_ELEMENTS:,} elements")
         if "fill" in args:
             net.filled_by(args["fill"], name, shape=sizes)
+        elif dtype in ("float16", "float64"):
+            raise ValueError("a weight's floats are float32")
         else:
             net.weight(name, _weight_values(name, shape, dtype, args))
         net.place_last_weight(Placement(*map(args.get, Placement._fields)))
@@ -202,15 +224,27 @@ def _add_source(net: _Net, type: str, name: str, shape: Any, args: dict[str, Any
         net.unlist_last_input()
 
 
+def _add_onnx_source(net: OnnxNet, type: str, name: str, shape: Any, args: dict[str, Any]) -> None:
+    dtype = args.get("dtype", "float32")
+    if dtype not in NATIVE:
+        raise ValueError(f"the types are {', '.join(sorted(NATIVE))}")
+    if others := args.keys() - {"dtype", "values", "positive"}:
+        raise ValueError(f'"{min(others)}" is only for Caffe2')
+    if type == "input":
+        net.input(name, shape, dtype)
+    if type != "input" or "values" in args:
+        net.weight(name, _weight_values(name, shape, dtype, args), dtype)
+
+
 def _weight_values(name: str, shape: Any, dtype: str, args: dict[str, Any]) -> Any:
-    if dtype in ("float16", "float64"):
-        raise ValueError("a weight's floats are float32")
+    if math.prod(shape or ()) > MAX_WEIGHT_ELEMENTS:
+        raise ValueError(f"it may have at most {MAX_WEIGHT_ELEMENTS:,} elements")
     if "values" in args:
         values = np.array(args["values"], str if dtype == "string" else dtype)
         if shape is None:
             return values
         return np.full(shape, values) if values.ndim == 0 else values.reshape(shape)
-    if shape is None or dtype != "float32":
+    if shape is None or not dtype.startswith("float"):
         raise ValueError("give a shape for seeded floats, or else values=[...]")
     # Seeded by the name, so that editing one line of a case changes no other weight.
     random = np.random.default_rng(zlib.crc32(to_bytes(name)))

@@ -137,8 +137,6 @@ class Graph:
     known_types: Mapping[int, TensorType] = field(default_factory=dict)
     """The types of some blobs by id, which hold whatever ops compute them."""
     facts: Facts | None = None
-    stated: Mapping[str, TensorType] = field(default_factory=dict)
-    """The input types that the file binds every run to. `declared` may have samples instead."""
 
     @cached_property
     def flow(self) -> Flow:

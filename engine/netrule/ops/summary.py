@@ -28,11 +28,8 @@ class Cost(NamedTuple):
 def blob_types(graph: Graph) -> list[TensorType]:
     """Return each blob's type in every run: with a symbolic batch, unless the file fixes that."""
     program = to_program(graph)
-    if _is_onnx(graph):
-        stated = graph.stated
-        given = {b: stated.get(program.names[b], type) for b, type in program.declared.items()}
-        return _inferred(graph, program, given)
-    return infer(program, {**input_types(program), **graph.known_types})
+    given = program.declared if graph.format == "onnx" else input_types(program)
+    return _inferred(graph, program, {**given, **graph.known_types})
 
 
 def sample_types(graph: Graph) -> list[TensorType]:
@@ -41,12 +38,8 @@ def sample_types(graph: Graph) -> list[TensorType]:
     return _inferred(graph, program, program.declared)
 
 
-def _is_onnx(graph: Graph) -> bool:
-    return graph.format == "onnx"
-
-
 def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -> list[TensorType]:
-    if not _is_onnx(graph):
+    if graph.format != "onnx":
         return infer(program, given)
     from netrule.ops.onnx_inference import infer_onnx
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from netrule.graph.columns import NONE, is_first, mask
+from netrule.graph.columns import NONE, ids, is_first, mask
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.operands import with_operand_arguments
+from netrule.graph.settings import Placement
 from netrule.graph.tensors import Array
 from netrule.rewrite.arithmetic import compute
 from netrule.rewrite.forwarding import apply_forwards
@@ -28,11 +29,13 @@ def merge_weights(matches: Matches) -> tuple[Graph, Array]:
     graph, flow, blobs = matches.graph, matches.graph.flow, matches.graph.blobs
     ((target, source),) = matches.rule.forwards.items()
     pairs, old, new = matches.pairs(target), matches.ids(target), matches.ids(source)
+    places = [placement.within(Placement()) for placement in graph.placements]
+    device = ids(map(places.index, places))[blobs.placement]
     for wrong, text in (
         ((new == NONE) | ~flow.is_constant[new], "can only give way to another constant"),
         ((blobs.net[old] != MAIN_NET) | (blobs.net[new] != MAIN_NET), "involves a nested net"),
         (flow.is_output[old] | flow.is_held[old] | blobs.omitted[old], "must keep its name"),
-        (blobs.placement[old] != blobs.placement[new], "is on another device than its replacement"),
+        (device[old] != device[new], "is on another device than its replacement"),
     ):
         matches.refuse(pairs, wrong, lambda b, text=text: f'"{graph.blob_name(b)}" {text}')  # type: ignore[misc]
     compute(matches, [])

@@ -82,7 +82,7 @@ class OnnxFiles:
             types, written = blob_types(original), named_blobs(original)[1]
             file = with_input_types(file, self.declared, {n: types[written[n]] for n in cut})
             stated = {to_text(info.name): read_type(info) for info in file.graph.header.input}
-            graph = replace(graph, declared=stated, stated=stated)
+            graph = replace(graph, declared=stated)
         encoded = write_skeleton(file, original, graph, cache(lambda: blob_types(graph)))
         here = np.flatnonzero(blobs.alive & (blobs.net == MAIN_NET) & ~blobs.omitted).tolist()
         return replace(

@@ -56,7 +56,6 @@ def read_graph(
         format=FORMAT,
         dialect=dialect,
         declared=declared,
-        stated=declared,
         facts=OnnxFacts(file, nets, dialect.external),
     )
     blobs, is_own = graph.blobs, graph.blobs.net == MAIN_NET
