@@ -186,7 +186,43 @@ def test_nets_pair_by_the_names_that_people_use(tmp_path, net, init):
     (tmp_path / net).write_bytes(model.to_proto().SerializeToString())
     (tmp_path / init).write_bytes(model.init_proto().SerializeToString())
     (tmp_path / "README.md").write_text("# Not a net")
-    assert netrule.load(tmp_path).info().init_path == str(tmp_path / init)
+    for path in (tmp_path, tmp_path / net):
+        assert netrule.load(path).info().init_path == str(tmp_path / init)
+
+
+def scaling(factor, placeholder=False):
+    net = netrule.NetBuilder()
+    x = net.weight("data", [[0.0]]) if placeholder else net.input("data")
+    net.output(net.op("Mul", [x, net.weight("k", [factor])], "y"))
+    return net.build()
+
+
+def write_pair(folder, model, net, init):
+    (folder / net).write_bytes(model.to_proto().SerializeToString())
+    (folder / init).write_bytes(model.init_proto().SerializeToString())
+
+
+def test_the_closest_name_wins_over_the_most_fills(tmp_path):
+    write_pair(tmp_path, scaling(2.0), "model.pb", "model_init.pb")
+    write_pair(tmp_path, scaling(7.0, placeholder=True), "predict_net.pb", "init_net.pb")
+    models, _ = netrule.load_all(tmp_path)
+    assert [m.compile("numpy").run({"data": np.ones(1, "f")})["y"][0] for m in models] == [2, 7]
+
+
+def test_several_checkpoints_are_ambiguous(tmp_path):
+    for epoch in (1, 2):
+        write_pair(tmp_path, scaling(epoch / 2), "predict_net.pb", f"init_net_epoch{epoch}.pb")
+    with pytest.raises(netrule.NetruleError, match="choose one with --init"):
+        netrule.load(tmp_path)
+
+
+def test_placeholders_for_indices_and_for_each_part_of_a_concat():
+    net = netrule.NetBuilder()
+    net.op("Gather", [net.weight("table", np.ones((9, 2))), net.weight("ids", [3])], "rows")
+    sides = [net.weight(name, np.ones((1, n))) for name, n in (("left", 2), ("right", 3))]
+    net.op("Concat", sides, ["both", "sizes"], axis=1)
+    net.op("FC", ["both", net.weight("w", np.ones((2, 5))), net.weight("b", np.ones(2))], "y")
+    assert net.build().inputs == ["ids", "left", "right"]
 
 
 def test_another_models_weights_are_not_taken(tmp_path):

@@ -72,6 +72,15 @@ def test_an_input_that_looks_like_a_weight_is_still_one_after_saving(tmp_path):
         model.optimize().compile().run({"x": np.ones(1, "f"), "k": np.ones(1, "f")})
 
 
+def test_another_nets_value_info_is_never_replaced(tmp_path):
+    (tmp_path / "other_predict.pb").write_bytes(op(b"Relu", b"data", b"y"))
+    (tmp_path / "value_info.json").write_text('{"data": [1, [9]]}')
+    netrule.load(op(b"Relu", b"x", b"y")).save(tmp_path)
+    with pytest.raises(netrule.NetruleError, match="describes other nets"):
+        tiny_resnet().save(tmp_path)
+    assert (tmp_path / "value_info.json").read_text() == '{"data": [1, [9]]}'
+
+
 def test_the_input_is_never_written(tmp_path):
     tiny_resnet().save(tmp_path / "model")
     (tmp_path / "link").symlink_to("model")

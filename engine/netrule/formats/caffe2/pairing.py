@@ -148,7 +148,12 @@ class Folder:
         keys = {_key(path, _ROLE_WORDS) for path in nets}
         if len(self._inits_by_key) > 1 and len({path.stem for path in nets}) > 1:
             return []
-        return [p for key, paths in self._inits_by_key.items() if not key or key not in keys for p in paths]
+        return [
+            p
+            for key, paths in self._inits_by_key.items()
+            if not key or key not in keys
+            for p in paths
+        ]
 
 
 def _the_one(net: NetFile, inits: list[NetFile]) -> NetFile:

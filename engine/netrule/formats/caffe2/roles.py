@@ -6,9 +6,8 @@ away, so each doubt is settled in favour of an input.
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +18,12 @@ from netrule.graph.settings import Settings
 from netrule.graph.signatures import slot_name
 from netrule.graph.tensors import Array, Tensor
 
-_INPUT_NAME = re.compile(r"(^|[/.])(data|input|image|img|label)s?([_:]?\d+)?$", re.IGNORECASE)
-_PLAIN, _WEIGHT, _FED, _DATA = range(4)
+_INPUT_NAME = re.compile(
+    r"(^|[/.])((data|input|image|img|label)s?([_:.]?\d+)?"
+    r"|(data|input)_(?!(w|b|k|weights?|bias|scale|shift|mean|std|var|shape)$)[a-z\d]+)$",
+    re.IGNORECASE,
+)
+_PLAIN, _INDICES, _WEIGHT, _FED, _DATA = range(5)
 
 
 def assign_roles(graph: Graph, fed: Mapping[str, str]) -> Graph:
@@ -51,6 +54,13 @@ def assign_roles(graph: Graph, fed: Mapping[str, str]) -> Graph:
         beside = (role == Role.INPUT) & ~leads & ~flow.is_output & is_source
         settle(beside, Role.WEIGHT, "read only beside other data, in a net that lacks its weights")
     settle(is_source & is_filled, Role.WEIGHT, "filled by the init net")
+
+    # A stored table is looked up by fed indices: stored ones would make the lookup pointless.
+    lookups = flow.reads.take(uses == _INDICES)
+    for op, indices in zip(lookups.op.tolist(), lookups.blob.tolist(), strict=True):
+        table = blobs.tensor[flow.inputs[op][0]]
+        if table and table.type.dtype == "float32" and len(table.type.shape or ()) > 1:
+            as_fed[indices] = only_as_weight[flow.inputs[op][0]] = True
 
     doubtful = is_source & is_filled & is_used & ~only_as_weight
     for blob in np.flatnonzero(doubtful).tolist():
@@ -94,6 +104,8 @@ def _use(settings: Settings, slot: int) -> int:
     name = slot_name(signature.inputs, slot)
     if name in signature.fed:
         return _FED
+    if name == "indices":
+        return _INDICES
     if signature.weights_if and not settings.args[signature.weights_if]:
         return _PLAIN
     if name in signature.weights:
@@ -102,40 +114,44 @@ def _use(settings: Settings, slot: int) -> int:
 
 
 def _is_stand_in(tensor: Tensor) -> bool:
-    """Whether a tensor is what Caffe2's translator or mobile exporter fills an input with."""
-    usual = (tensor.fill, tensor.type.shape) in (
-        ("ConstantFill", (1,)),
-        ("GivenTensorFill", (1, 1)),
+    """Whether a tensor is what translators and exporters fill an input with."""
+    if tensor.load is None or tensor.type.elements not in (0, 1):
+        return False
+    is_usual = (
+        tensor.fill == "ConstantFill" or tensor.type.shape == (1, 1) or not tensor.type.elements
     )
-    return usual and tensor.load is not None and not np.any(tensor.load())  # type: ignore[arg-type]
+    value = tensor.load()
+    return is_usual and isinstance(value, np.ndarray) and not value.any()
 
 
 def _starts_of_data(graph: Graph, uses: Array, is_input: Array, doubtful: Array) -> Collection[int]:
     """Return the filled blobs that must be fed if every layer is to see some input.
 
-    Where a layer's data, or all of a net's results, come from filled blobs alone, the largest of
-    them is the input.
+    Where a layer's data, or all of a net's results, come from filled blobs alone, those of the
+    highest rank are inputs.
     """
     flow = graph.flow
     fed = set(np.flatnonzero(is_input & (flow.read_count > 0)).tolist())
-    largest = {blob: blob for blob in np.flatnonzero(doubtful).tolist()}
+    highest = {blob: {blob} for blob in np.flatnonzero(doubtful).tolist()}
     layers = set(flow.reads.op[uses == _DATA].tolist())
     found: set[int] = set()
 
     def size(blob: int) -> tuple[int, int]:
-        shape = graph.blobs.tensor[blob].type.shape or ()
-        return len(shape), math.prod(shape)
+        type = graph.blobs.tensor[blob].type
+        return len(type.shape or ()), min(type.elements or 0, 2)
+
+    def highest_of(blobs: Iterable[int]) -> set[int]:
+        starts = set().union(*(highest[b] for b in blobs if b in highest and b not in fed))
+        most = max(map(size, starts), default=None)
+        return {blob for blob in starts if size(blob) == most}
 
     for op in graph.ops_in_order().tolist():
         inputs = flow.inputs[op]
-        if op in layers and inputs[0] not in fed and inputs[0] in largest:
-            found.add(largest[inputs[0]])
-        starts = [largest[blob] for blob in inputs if blob in largest and blob not in fed]
+        if op in layers:
+            found |= highest_of(inputs[:1])
+        starts = highest_of(inputs)
         if not fed.isdisjoint(inputs) or not found.isdisjoint(starts):
             fed.update(flow.outputs[op])
         elif starts:
-            largest |= dict.fromkeys(flow.outputs[op], max(starts, key=size))
-    if not fed and not found:
-        results = [largest[b] for b in np.flatnonzero(flow.is_output).tolist() if b in largest]
-        found.update(sorted(results, key=size, reverse=True)[:1])
-    return found
+            highest |= dict.fromkeys(flow.outputs[op], starts)
+    return found if fed or found else highest_of(np.flatnonzero(flow.is_output).tolist())

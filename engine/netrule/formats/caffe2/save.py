@@ -14,6 +14,7 @@ from netrule.errors import error
 from netrule.formats.atomic import Writer, write_files
 from netrule.formats.caffe2 import text, value_info
 from netrule.formats.caffe2.net_file import MAX_FILE_BYTES, read_binary
+from netrule.formats.caffe2.pairing import Folder, has_net_suffix
 from netrule.formats.caffe2.write_init import write_init
 from netrule.formats.source import Source
 from netrule.graph.graph import Role
@@ -48,8 +49,14 @@ def save(files: ModelFiles, folder: Path, as_text: bool) -> None:
                 "unwritable_file", message, str(twin), "remove it, or choose another folder"
             )
     info, types = folder / value_info.FILE_NAME, _input_types(files)
-    if types or info.exists():
-        writers[info] = lambda file: file.write(value_info.render_value_info(types))
+    content = value_info.render_value_info(types)
+    if info.is_file() and any(has_net_suffix(p) and p not in writers for p in Folder(folder).files):
+        theirs = value_info.read_value_info(info)
+        if {name: theirs[name] for name in files.net.free_names if name in theirs} != types:
+            message = "this describes other nets in the folder, and does not fit the new one"
+            raise error("unwritable_file", message, str(info), "choose another folder")
+    elif types or info.exists():
+        writers[info] = lambda file: file.write(content)
     write_files(writers, files.sources)
 
 
