@@ -24,6 +24,7 @@ from netrule.rewrite.rounds import Rewriter
 from netrule.verify.dataflow import check_dataflow
 
 _RUNS = 2
+_NAMES_LISTED = 10
 
 
 class _Stretch(NamedTuple):
@@ -90,12 +91,25 @@ def optimize(
     new_files, new_graph = _reloaded(files, graph, rewriter.graph) if rounds else (files, graph)
 
     changes_results = any(map(_changes_results, job.rule_sets))
+    doubts = []
     for stretch in stretches:
         if verify and (stretch.rounds or not changes_results):
-            _verify(graph, job, stretch, inputs)
-    verification = "off" if not verify else "structure" if changes_results else "values"
+            doubts += _verify(graph, job, stretch, inputs)
+    verification = (
+        "off"
+        if not verify
+        else "structure"
+        if changes_results
+        else "partly"
+        if doubts
+        else "values"
+    )
     ops = len(graph.ops_in_order()), len(new_graph.ops_in_order())
-    return new_files, new_graph, Report(dict(applied), rounds, *ops, verification, rewriter.reports)
+    return (
+        new_files,
+        new_graph,
+        Report(dict(applied), rounds, *ops, verification, [*rewriter.reports, *doubts]),
+    )
 
 
 def cut(
@@ -123,13 +137,19 @@ def _reloaded(files: Files, original: Graph, intended: Graph) -> tuple[Files, Gr
     return new_files, replace(loaded, ops=loaded.ops.update(loaded_ops, **history))
 
 
-def _verify(original: Graph, job: Job, stretch: _Stretch, inputs: Mapping[str, Any] | None) -> None:
-    from netrule.verify.values import first_difference, sample_feeds
+def _verify(
+    original: Graph, job: Job, stretch: _Stretch, inputs: Mapping[str, Any] | None
+) -> list[Diagnostic]:
+    """Raise if the results differ. Return a warning for what the runs could not compare."""
+    from netrule.verify.values import compare, first_difference, positive_feed, sample_feeds
 
     span, before, after = stretch
     try:
         feeds = sample_feeds(to_program(before), inputs, _RUNS)
-        difference = first_difference(before, after, feeds)
+        difference, unproven = compare(before, after, feeds)
+        if unproven:
+            feeds.append(positive_feed(feeds[0], inputs or ()))
+            difference, unproven = compare(before, after, feeds)
     except NetruleError as problem:
         help = "give what is missing, or go on without the run with --no-verify"
         summary = Diagnostic(
@@ -140,7 +160,14 @@ def _verify(original: Graph, job: Job, stretch: _Stretch, inputs: Mapping[str, A
         )
         raise NetruleError(*problem.diagnostics, summary) from None
     if difference is None:
-        return
+        message = (
+            "rewritten values were empty or not finite in every run, so they are not verified: "
+        )
+        names = ", ".join(f'"{before.blob_name(blob)}"' for blob in unproven[:_NAMES_LISTED])
+        help = "give --inputs on which they have values"
+        return [
+            Diagnostic("not_compared", message + names, Place(before.path), help, "warning")
+        ] * bool(unproven)
     # Keeping every round's weights would cost memory, so the rounds are made again to find the one.
     replayed = Rewriter(original, job.parameters, job.skip).run(job.rule_sets)
     rounds = [(done.rule, done.graph) for done in islice(replayed, span.start, span.stop)]

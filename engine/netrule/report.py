@@ -18,7 +18,7 @@ class Report(NamedTuple):
     ops_before: int
     ops_after: int
     verification: str
-    """`values`, `structure` where a rule is asked to change results, or `off`."""
+    """`values`; `partly` if some had nothing to compare; `structure` for inexact rules; `off`."""
     notes: Sequence[Diagnostic]
     """What the packs' `report` phases found."""
 

@@ -28,6 +28,7 @@ Backend = StrEnum("Backend", ["auto", "numpy"])
 
 _VERIFICATION = {
     "values": "verified: the net reloads as meant, and every rewritten value agrees in two runs",
+    "partly": "verified in part: the runs gave some rewritten values nothing to compare",
     "structure": "verified in structure only: the rules are asked to change results",
     "off": "not verified by running",
 }

@@ -6,11 +6,11 @@ flip a later ArgMax, the tolerance can be tight, and the first difference is at 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,13 @@ from netrule.ops.sample_inputs import sample_inputs
 from netrule.runtime import Runner, unrunnable_ops
 
 RELATIVE_TOLERANCE = 1e-4
-"""Of each element, plus half as much of the tensor's largest. Float16 gets a hundred times this."""
+"""Of each element, plus half as much of the tensor's largest; and a fifth of it on average.
+
+Float16 gets a hundred times this, and bfloat16, with three bits fewer, eight times that.
+"""
+_COARSENESS = {"float16": 100, "bfloat16": 800}
+_ELEMENTS_FOR_A_MEAN = 32
+_WIDENING = 8
 MOST_BYTES_LOADED = 128 << 20
 """A net with more weights than this runs a few ops at a time."""
 
@@ -48,10 +54,36 @@ def sample_feeds(
         # The run itself names any weights that are missing.
         return [given] * runs
     types = {b: type_of(np.asarray(given[n])) for n, b in program.inputs.items() if n in given}
-    return [sample_inputs(program, seed, types) | given for seed in range(runs)]
+    first, *later = (sample_inputs(program, seed, types) for seed in range(runs))
+    # So that every element takes both signs, and clipping and saturation come into play.
+    wider = {
+        name: np.asarray(value * -_WIDENING) for name, value in first.items() if _is_noise(value)
+    }
+    return [first | given, *(feed | wider | given for feed in later)]
+
+
+def positive_feed(feed: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
+    """Return `feed` with its seeded floats positive, for nets that take a root or a logarithm."""
+    seeded = {n: v for n, v in feed.items() if n not in given and _is_noise(v)}
+    return {**feed, **{name: np.asarray(np.abs(value) + 0.5) for name, value in seeded.items()}}
+
+
+def _is_noise(value: Any) -> bool:
+    """Seeded floats are noise, unless they are whole numbers: those state a size."""
+    return bool(type_of(value).dtype and value.dtype.kind == "f" and (value % 1).any())
+
+
+class Comparison(NamedTuple):
+    difference: str | None
+    unproven: list[int]
+    """The rewritten blobs that had no finite element in any run, so agreeing proves nothing."""
 
 
 def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, Any]]) -> str | None:
+    return compare(before, after, feeds).difference
+
+
+def compare(before: Graph, after: Graph, feeds: Sequence[Mapping[str, Any]]) -> Comparison:
     """Say where `after` first departs from `before`, with one run for each of `feeds`.
 
     Blob ids must mean the same in both. An error in running `before` is raised.
@@ -63,6 +95,7 @@ def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, A
     pairs = sorted(dict.fromkeys(pairs), key=lambda pair: before.flow.written_at[pair[0]])
     reference, runner = _runner(old), None
     forced: dict[int, int] = {}
+    unproven = dict.fromkeys([*rewritten, *(blob for blob, _ in replaced)])
     for run, feed in enumerate(feeds):
         expected = reference.run_blobs(feed, [blob for blob, _ in pairs])
         if runner is None:
@@ -78,15 +111,26 @@ def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, A
         try:
             actual = runner.run_blobs(fed, [forced.get(blob, blob) for _, blob in pairs])
         except NetruleError as problem:
-            return f"the rewritten net does not run: {problem.diagnostics[0].message}"
+            return Comparison(
+                f"the rewritten net does not run: {problem.diagnostics[0].message}", []
+            )
         for old_blob, new_blob in pairs:
-            values = expected[old_blob], actual[forced.get(new_blob, new_blob)]
-            if how := _difference(*map(loaded, values)):
+            was, now = map(loaded, (expected[old_blob], actual[forced.get(new_blob, new_blob)]))
+            if how := _difference(was, now):
                 writer = before.flow.producer[old_blob]
                 origin = "" if writer == NONE else f", from {before.describe_op(writer)},"
-                return f'"{before.blob_name(old_blob)}"{origin} {how}' + " in the second run" * run
+                when = " in the second run" * (run == 1)
+                return Comparison(f'"{before.blob_name(old_blob)}"{origin} {how}{when}', [])
+            if old_blob in unproven and not _is_void(was):
+                del unproven[old_blob]
         del expected, actual, fed
-    return None
+    return Comparison(None, list(unproven))
+
+
+def _is_void(value: Any) -> bool:
+    return (
+        isinstance(value, np.ndarray) and value.dtype.kind == "f" and not np.isfinite(value).any()
+    )
 
 
 def _runner(program: Program) -> Runner:
@@ -157,9 +201,18 @@ def _seeded(program: Program) -> Program:
     )
 
 
+def _sequence_difference(expected: Any, actual: Any) -> str | None:
+    if type(expected) is not type(actual) or len(expected) != len(actual):
+        return "is a sequence whose length has changed"
+    differences = enumerate(map(_difference, expected, actual))
+    return next((f"has an item, {at}, that {how}" for at, how in differences if how), None)
+
+
 def _difference(expected: Any, actual: Any) -> str | None:
     if type_of(expected) != type_of(actual):
         return f"was {type_of(expected)} and is now {type_of(actual)}"
+    if isinstance(expected, list) or isinstance(actual, list):
+        return _sequence_difference(expected, actual)
     if isinstance(expected, Quantized):
         if (expected.scale, expected.zero_point) != (actual.scale, actual.zero_point):
             return "has another scale or zero point"
@@ -167,11 +220,19 @@ def _difference(expected: Any, actual: Any) -> str | None:
     if not isinstance(expected, np.ndarray) or np.array_equal(expected, actual):
         return None
     same = expected == actual
-    if expected.dtype.kind == "f":
-        tolerance = RELATIVE_TOLERANCE * (100 if expected.dtype == np.float16 else 1)
-        largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    if "float" in expected.dtype.name:
+        tolerance = RELATIVE_TOLERANCE * _COARSENESS.get(expected.dtype.name, 1)
+        if expected.dtype.kind != "f" or expected.dtype.itemsize == 1:
+            expected, actual = expected.astype(np.float32), actual.astype(np.float32)
+        finite = np.isfinite(expected)
+        largest = np.abs(expected[finite]).max(initial=0)
         with np.errstate(all="ignore"):
             same = np.isclose(actual, expected, tolerance, tolerance * largest / 2, equal_nan=True)
+            # Rounding is noise, so a small error in most elements stands out in the mean.
+            drift = np.abs(actual[finite] - expected[finite]).sum(dtype=np.float64)
+            drift /= np.abs(expected[finite]).sum(dtype=np.float64)
+        if np.all(same) and drift > tolerance / 5 and expected.size >= _ELEMENTS_FOR_A_MEAN:
+            return f"differs by {drift:.1e} of its size on average"
     if np.all(same):
         return None
     at = np.unravel_index(np.argmin(same), expected.shape)
