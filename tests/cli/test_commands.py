@@ -90,6 +90,10 @@ def test_any_name_can_be_an_output(tmp_path):
         (["optimize", EXAMPLE, "-o", "x", "--rules", "defualt"], 'did you mean "default"?'),
         (["optimize", EXAMPLE, "-o", "x", "--set", "tipes=Relu"], 'did you mean "types"?'),
         (["optimize", EXAMPLE, "-o", "x", "--skip", "fold_bn"], "no rule"),
+        (
+            ["run", EXAMPLE, "-o", "x", "--inputs", INPUTS, "--input", "data=1,3,8,?"],
+            "must be float32[1, 3, 8, ?]",
+        ),
         (["run", EXAMPLE, "-o", "x"], 'input "data"'),
         (["run", EXAMPLE, "-o", "x", "--inputs", EXAMPLE / "init_net.pb"], "not an .npz file"),
         (["run", EXAMPLE, "-o", INPUTS, "--inputs", INPUTS], "never writes onto one"),

@@ -102,9 +102,11 @@ def test_everything_missing_is_named_at_once():
 def test_a_misshapen_input_is_named_with_what_was_expected(backend):
     runner = Runner(layer(declared={"x": TensorType("float32", (1, 4))}), backend=backend)
     message = refusal(runner, {"x": normal(2, 5)})
-    assert message.startswith("<net>: error[op_failed]: op 0 (FC): ")
-    assert 'input "x" is float32[2, 5], and the model declares float32[1, 4]' in message
+    assert 'input "x" must be float32[1, 4]' in message
     assert runner.run({"x": X})["y"].shape == (2, 3)
+    message = refusal(Runner(layer(), backend=backend), {"x": normal(2, 5)})
+    assert message.startswith("<net>: error[op_failed]: op 0 (FC): ")
+    assert 'input "x" is float32[2, 5]' in message
 
 
 def test_a_placeholder_is_used_and_reported():

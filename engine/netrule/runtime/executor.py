@@ -30,7 +30,7 @@ class Executor:
     def __init__(
         self, schedule: Schedule, constants: dict[int, Constant], device: Device | str
     ) -> None:
-        self.schedule = schedule
+        self.schedule, self._device = schedule, device
         arena = device if isinstance(device, str) else Arena(device)
         self._context = Context(schedule, constants, arena, _NestedNets(constants, device).run)
         self._segments: dict[int, tuple[list[int], OrderedDict[Hashable, Segment]]] = {}
@@ -73,6 +73,8 @@ class Executor:
             segment = SegmentBuilder(context, start, {blob: read(blob) for blob in live}).build()
             planned[key] = segment
             if len(planned) > SHAPES_KEPT:
+                if not isinstance(self._device, str):
+                    self._device.shapes_vary = True
                 planned.popitem(last=False)
         planned.move_to_end(key)
         return segment

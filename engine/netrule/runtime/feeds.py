@@ -9,13 +9,16 @@ import numpy as np
 
 from netrule.errors import NetruleError, error
 from netrule.graph.program import Program
-from netrule.graph.tensors import Array, Quantized
+from netrule.graph.tensors import Array, Quantized, TensorType, type_of
 
 _NUMERIC = frozenset("biuf")
 
 
 class Feeds:
     """Converts fed values to the element types that a program expects."""
+
+    _free_axes = 1
+    _but_for = " (with any first size; to allow others, give a shape with ? to --input)"
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -28,7 +31,19 @@ class Feeds:
         self._is_single_precision = bool(stored & {"float32", "quint8"}) and "float64" not in stored
 
     def convert_all(self, given: Mapping[int, Any]) -> dict[int, Any]:
-        return {blob: self.convert(blob, value) for blob, value in given.items()}
+        values = {blob: self.convert(blob, value) for blob, value in given.items()}
+        for blob, value in values.items():
+            declared = self._program.declared.get(blob)
+            if declared and declared.shape is not None:
+                self._check_shape(blob, declared, type_of(value))
+        return values
+
+    def _check_shape(self, blob: int, declared: TensorType, given: TensorType) -> None:
+        """Rules may have relied on the declared sizes, so another shape could give wrong results."""
+        wanted, shape = declared.shape or (), given.shape or ()
+        sizes = list(zip(wanted, shape, strict=False))[self._free_axes :]
+        if len(wanted) != len(shape) or any(isinstance(d, int) and d != size for d, size in sizes):
+            raise self._refusal(blob, f"must be {declared}{self._but_for}, and is {given}")
 
     def convert(self, blob: int, value: Any) -> Array | Quantized:
         """Return `value` as an array in this machine's byte order, copying only if need be."""

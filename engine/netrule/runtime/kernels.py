@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+
 from netrule.errors import Diagnostic, Place
 from netrule.graph.program import Op, Program
 from netrule.ops.fallback import has_reference
@@ -41,7 +43,9 @@ def register_kernel(op_type: str, function: Kernel) -> None:
         args = {name: value for name, value in op.args.items() if takes_all or name in declared}
         if is_onnx(op):
             args.pop("node", None)
-        return function(*map(deepcopy, inputs), **args)
+        results = function(*map(deepcopy, inputs), **args)
+        each = results if isinstance(results, tuple) else (results,)
+        return tuple(np.asarray(r) if np.isscalar(r) else r for r in each)
 
     _user_kernels[op_type] = kernel
 

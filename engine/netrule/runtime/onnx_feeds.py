@@ -16,6 +16,8 @@ from netrule.runtime.feeds import Feeds
 class OnnxFeeds(Feeds):
     """A sequence is a list of arrays, a map is a dict, and an empty optional is None."""
 
+    _free_axes, _but_for = 0, ""
+
     def convert_all(self, given: Mapping[int, Any]) -> dict[int, Any]:
         values = super().convert_all(given)
         symbols: dict[str, tuple[int, int]] = {}
@@ -23,11 +25,6 @@ class OnnxFeeds(Feeds):
             declared = self._program.declared.get(blob, UNKNOWN)
             if declared.shape is None:
                 continue
-            if len(declared.shape) != value.ndim or any(
-                isinstance(dim, int) and dim != size
-                for dim, size in zip(declared.shape, value.shape, strict=True)
-            ):
-                raise self._refusal(blob, f"must be {declared}, and is {type_of(value)}")
             for dim, size in zip(declared.shape, value.shape, strict=True):
                 if isinstance(dim, str) and trusted_size(dim):
                     first, source = symbols.setdefault(dim, (size, blob))

@@ -105,6 +105,9 @@ class Runner:
         self, inputs: Mapping[str, ArrayLike], blobs: Sequence[int], *, profile: bool = False
     ) -> dict[int, Any]:
         """Return the values of blobs by id. One that the run left unset is None."""
+        if not isinstance(inputs, Mapping):
+            help = f"the inputs are {_listed(self.program.inputs)}"
+            raise error("bad_input", "inputs are given as {name: array}", self.program.path, help)
         names = [name for name in inputs if name in self._sources or not self._is_unread(name)]
         fed = self._find(names, self._sources, "unknown_input", "input or weight")
         with self._lock, np.errstate(all="ignore"), self._threads():
@@ -201,7 +204,7 @@ class Runner:
         if refused := [*unrunnable_ops(program, schedule.ops), *self._missing(unfed)]:
             raise NetruleError(*refused)
         if fuses and isinstance(device, Device):
-            fused = self._lower(results, fed) if self._lower else program
+            fused = self._lower(results, fed) if self._lower and len(program.ops) > 1 else program
             schedule = Schedule(on_float_steps(fused, fed), results)
         lowered = schedule.program
         stored = [blob for blob in schedule.sources if blob not in fed and blob in lowered.tensors]

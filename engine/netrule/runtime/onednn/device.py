@@ -58,6 +58,8 @@ class Device:
     def __init__(self, threads: int | None) -> None:
         self.library = library.load_library()
         self.threads = threads or self.library.omp_get_max_threads()
+        self.shapes_vary = False
+        """Whether plans are being dropped for others, so that what they leave behind adds up."""
         self._execute = self.library["dnnl_primitive_execute"]
         self._engine = self._create("engine", "engine_create", library.ENGINE_CPU, 0)
         self._stream = self._create(
@@ -104,7 +106,17 @@ class Device:
         """
         function = f"{primitive}_primitive_desc_create"
         attributes = self._attributes(add, [then] if isinstance(then, Eltwise) else then or [])
-        return self._create("primitive_desc", function, self._engine, *arguments, attributes)
+        create = partial(
+            self._create, "primitive_desc", function, self._engine, *arguments, attributes
+        )
+        design = create()
+        if self.shapes_vary and self.implementation(design).startswith("brg"):
+            # oneDNN 3.2 never frees a brgemm kernel, and each new shape brings new ones.
+            other = create()
+            while self.library.dnnl_primitive_desc_next_impl(other) == 0:
+                if not self.implementation(other).startswith(("brg", "ref")):
+                    return other
+        return design
 
     def design_reorder(self, source: Handle, target: Handle) -> Handle:
         arguments = source, self._engine, target, self._engine, self._attributes(False, [])

@@ -112,6 +112,7 @@ _PARAMETERS = {
     "primitive_attr_destroy": "p",
     "primitive_desc_query": "piip",
     "primitive_desc_query_md": "pii",
+    "primitive_desc_next_impl": "p",
     "primitive_desc_destroy": "p",
     "primitive_create": "pp",
     "primitive_destroy": "p",
