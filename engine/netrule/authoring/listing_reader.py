@@ -35,7 +35,7 @@ _SOURCE = re.compile(r"(`[^`]*`|\w+)\s*=\s*(input|weight)\(")
 _OPSET = re.compile(r"^opset\((\d{1,3})\)[ \t]*$", re.MULTILINE)
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
 _OPTIONS = {
-    "input": ("shape", "dtype", "listed"),
+    "input": ("shape", "dtype", "listed", "values"),
     "weight": ("shape", "dtype", "listed", "values", "positive", "fill", *Placement._fields),
     "device": Placement._fields,
 }
@@ -211,6 +211,8 @@ def _add_source(net: _Net, type: str, name: str, shape: Any, args: dict[str, Any
     if not all(isinstance(s, int) and s >= 0 for s in sizes if s is not None or type != "input"):
         raise ValueError("a shape is a list of sizes, as in [1, 3]")
     if type == "input":
+        if "values" in args:
+            raise ValueError("only an ONNX input has default values")
         net.input(name, shape, dtype)
     else:
         if "fill" in args:

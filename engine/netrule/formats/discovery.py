@@ -7,6 +7,7 @@ from pathlib import Path
 
 from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.caffe2.model_files import open_net, paired
+from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.pairing import Folder
 from netrule.formats.files import Files
 from netrule.formats.onnx.model_file import has_model_fields, is_onnx
@@ -48,7 +49,8 @@ def find_models(path: Path) -> tuple[list[Files], list[NetruleError]]:
         children[:] = sorted(child for child in children if not child.startswith("."))
         folder = Folder(Path(parent))
         others = _onnx_files(folder)
-        for item in (*folder.models(), *others):
+        items: list[NetFile | Path] = [*folder.models(), *others]
+        for item in items:
             try:
                 models.append(open_model(item) if isinstance(item, Path) else paired(folder, item))
             except NetruleError as problem:

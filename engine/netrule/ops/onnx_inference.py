@@ -53,6 +53,10 @@ def _is_small(type: TensorType) -> bool:
     return type.elements is not None and type.elements <= _MOST_ELEMENTS
 
 
+def _without_zeros(type: TensorType) -> TensorType:
+    return TensorType(type.dtype, type.shape and tuple(size or None for size in type.shape))
+
+
 @cache
 def _schema(type: str, version: int, domain: str) -> onnx.defs.OpSchema:
     return onnx.defs.get_schema(type, version, domain)
@@ -207,6 +211,10 @@ class _Inference:
                 # Older opsets count a window that starts in the padding, and runtimes do not.
                 pairs = zip(answer, self._ask_at(op, node, _CEIL_MODE_SETTLED), strict=True)
                 answer = [(either(old, new), None) for (old, _), (new, _) in pairs]
+            sizes = [size for blob in op.inputs for size in self.types[blob].shape or ()]
+            if 0 not in sizes and concrete(sizes) is None:
+                # For some ops, such as Attention, ONNX reckons with 0 in place of a symbol.
+                answer = [(_without_zeros(type), container) for type, container in answer]
             self._answers[key] = answer
         return self._answers[key]
 
@@ -224,15 +232,15 @@ class _Inference:
                 return [*unknown]
             if blob in self._constants:
                 data[name] = onnx.numpy_helper.from_array(self._constants[blob])
-        message = onnx.NodeProto(
-            op_type=node.type,
-            domain=node.domain,
-            input=names,
-            output=[f"y{slot}" for slot in range(len(op.outputs))],
-            attribute=map(onnx.AttributeProto.FromString, node.attributes),
-        )
-        opsets = [onnx.helper.make_opsetid(*pair) for pair in node.dialect.opsets.items()]
         try:
+            message = onnx.NodeProto(
+                op_type=node.type,
+                domain=node.domain,
+                input=names,
+                output=[f"y{slot}" for slot in range(len(op.outputs))],
+                attribute=map(onnx.AttributeProto.FromString, node.attributes),
+            )
+            opsets = [onnx.helper.make_opsetid(*pair) for pair in node.dialect.opsets.items()]
             schema = _schema(node.type, version, node.domain)
             found = onnx.shape_inference.infer_node_outputs(
                 schema, message, types, data, opset_imports=opsets

@@ -18,6 +18,7 @@ from netrule.formats.onnx.external import ExternalData, external_tensors
 from netrule.formats.onnx.interface import with_input_types
 from netrule.formats.onnx.model_file import ModelFile, read_model
 from netrule.formats.onnx.read import read_graph, stored_tensors
+from netrule.formats.onnx.save import Piece
 from netrule.formats.onnx.tensors import read_type
 from netrule.formats.onnx.write import write_skeleton
 from netrule.formats.protobuf import to_text
@@ -102,7 +103,7 @@ class OnnxFiles:
             if self.original.source.path:
                 for tensor in self.external.tensors:
                     self.external.locate(tensor)
-            model, files = self._copy(), {p: [save.Piece.of(span)] for p, span in copies.items()}
+            model, files = self._copy(), {p: [Piece.of(span)] for p, span in copies.items()}
         write_files({p: save.writer(v) for p, v in (files | {path: model}).items()}, self.sources)
 
     def to_proto(self) -> Any:
@@ -118,10 +119,10 @@ class OnnxFiles:
             message = f"the model is damaged: {problem}"
             raise error("not_a_model", message, self.original.source.name) from None
 
-    def _copy(self) -> list[save.Piece]:
-        return [save.Piece.of(Span(self.original.source, 0, self.original.source.size))]
+    def _copy(self) -> list[Piece]:
+        return [Piece.of(Span(self.original.source, 0, self.original.source.size))]
 
-    def _pieces(self, location: str | None) -> tuple[list[save.Piece], list[save.Piece]]:
+    def _pieces(self, location: str | None) -> tuple[list[Piece], list[Piece]]:
         initializers = self.original.graph.initializers
         return save.model_pieces(self._file, initializers, self.tensors, self.external, location)
 

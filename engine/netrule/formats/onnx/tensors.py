@@ -165,7 +165,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     import onnx.helper
 
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(DTYPE_NUMBERS[name]))
+    dtype: np.dtype[Any] = onnx.helper.tensor_dtype_to_np_dtype(DTYPE_NUMBERS[name])
+    return dtype
 
 
 def tensor_head(name: str, type: TensorType) -> Any:

@@ -12,11 +12,11 @@ from netrule.formats import wire
 from netrule.formats.changes import renamed_ops
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.messages import GRAPH_FIELD, NODE_FIELD
-from netrule.formats.onnx.model_file import ModelFile
+from netrule.formats.onnx.model_file import ModelFile, domain_of
 from netrule.formats.onnx.nested import rename_locals
 from netrule.formats.onnx.references import training_names
 from netrule.formats.onnx.tensors import value_info
-from netrule.formats.protobuf import to_bytes
+from netrule.formats.protobuf import to_bytes, to_text
 from netrule.graph.columns import NONE, objects
 from netrule.graph.graph import MAIN_NET, Form, Graph, Role
 from netrule.graph.settings import Settings
@@ -142,10 +142,10 @@ def _nodes(file: ModelFile, original: Graph | None, graph: Graph, names: Array) 
 
 
 def _respell(node: Any, settings: Settings) -> None:
-    for field in ("input", "output", "attribute", "domain", "overload", "device_configurations"):
+    for field in ("input", "output", "attribute", "overload", "device_configurations"):
         node.ClearField(field)
     node.op_type = to_bytes(settings.type)
-    if settings.domain:
+    if domain_of(to_text(node.domain)) != settings.domain:
         node.domain = to_bytes(settings.domain)
     for attribute in settings.stored:
         node.attribute.add().MergeFromString(attribute.encoded)
