@@ -24,7 +24,6 @@ LAYERS = ("conv", "gemm", "transposed")
 def build(path: Path, layer: str, width: int, size: float) -> None:
     """Write a model with about `size` bytes of weights, in layers of `width` channels."""
     import numpy as np
-
     from onnx import TensorProto, helper
 
     random, nodes, stored = np.random.default_rng(0), [], []

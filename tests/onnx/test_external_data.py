@@ -3,10 +3,10 @@
 import tracemalloc
 
 import numpy as np
+import onnx
 import pytest
 
 import netrule
-import onnx
 from measure_large_model import LAYERS, build
 from netrule import NetruleError
 from netrule.formats.onnx import save

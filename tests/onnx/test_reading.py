@@ -5,13 +5,13 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 import netrule
-import onnx
 from netrule import NetruleError
 from netrule.formats.source import Source
-from onnx import TensorProto, helper, numpy_helper
 from support.command_line import netrule_command
 from support.onnx_files import branching, conv_and_norm, load, parse, seeded
 

@@ -1,12 +1,12 @@
 """Saved ONNX models: identical if untouched, and standard if rewritten."""
 
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 import netrule
-import onnx
 from netrule import NetruleError
-from onnx import TensorProto, helper, numpy_helper
 from support.command_line import netrule_command
 from support.onnx_files import (
     branching,
@@ -241,3 +241,27 @@ def test_verification_looks_inside_sequences(tmp_path):
     )
     with pytest.raises(NetruleError, match="has an item, 0, that differs"):
         load(parse(text)).optimize(tmp_path / "wrong.rules")
+
+
+@pytest.mark.parametrize("ends", [{"inputs": {"s": None}}, {"outputs": ["s"]}])
+def test_cutting_at_a_sequence(ends):
+    text = "g (float[4] x) => (float[4] y) { s = SequenceConstruct(x, w) y = SequenceAt(s, i) }"
+    graph = checked(load(parse(text, i=np.int64(0), w=seeded(4)), **ends)).graph
+    (end,) = (info for info in (*graph.input, *graph.output) if info.name == "s")
+    assert end.type.HasField("sequence_type")
+
+
+def test_a_cut_at_an_unknown_type_is_not_saved(tmp_path):
+    proto = parse("g (float[4] x) => (float[4] y) { t = local.Unknown(x) y = Relu(t) }")
+    with pytest.raises(NetruleError, match='the type of "t" is unknown'):
+        load(proto, inputs={"t": None}).save(tmp_path / "m.onnx")
+    typed = load(proto, inputs={"t": netrule.TensorType("float32", (4,))})
+    assert types(checked(typed)) == ["Relu"]
+
+
+def test_another_fixed_size_reaches_into_subgraphs():
+    text = """g (bool c, float[1, 3] x) => (float[1, 3] y) {
+        y = If(c) <then_branch = a () => (float[1, 3] p) { p = Neg(x) },
+                   else_branch = b () => (float[1, 3] q) { q = Abs(x) }> }"""
+    result = checked(load(parse(text), inputs={"x": [4, 3]}).optimize())
+    assert run(result, c=np.array(True), x=seeded(4, 3))[0].shape == (4, 3)

@@ -1,12 +1,12 @@
 """Small ONNX models for the tests of reading and writing."""
 
 import numpy as np
+import onnx
 import onnx.parser
 import onnxruntime
+from onnx import numpy_helper
 
 import netrule
-import onnx
-from onnx import numpy_helper
 
 
 def parse(text, ir=8, opset=17, **initializers):

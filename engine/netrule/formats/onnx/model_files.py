@@ -15,7 +15,7 @@ from netrule.formats.atomic import write_files
 from netrule.formats.onnx import destination, save
 from netrule.formats.onnx.arguments import OnnxDialect
 from netrule.formats.onnx.external import ExternalData, external_tensors
-from netrule.formats.onnx.interface import with_input_types
+from netrule.formats.onnx.interface import check_typed, with_input_types, with_value_info
 from netrule.formats.onnx.model_file import ModelFile, read_model
 from netrule.formats.onnx.read import read_graph, stored_tensors
 from netrule.formats.onnx.save import Piece
@@ -79,8 +79,12 @@ class OnnxFiles:
         file, blobs = self._file, graph.blobs
         is_cut = (blobs.alive & (blobs.role == Role.INPUT))[len(original.blobs) :]
         cut = [graph.blob_name(b) for b in np.flatnonzero(is_cut) + len(original.blobs)]
-        if cut:
+        ends = np.setdiff1d(graph.ports.blob[graph.ports.is_output], original.ports.blob)
+        if cut or len(ends):
             types, written = blob_types(original), named_blobs(original)[1]
+            new = {*cut, *map(graph.blob_name, ends)} & written.keys()
+            if unknown := [name for name in new if types[written[name]].dtype is None]:
+                file = with_value_info(file, self.tensors, unknown)
             file = with_input_types(file, self.declared, {n: types[written[n]] for n in cut})
             stated = {to_text(info.name): read_type(info) for info in file.graph.header.input}
             graph = replace(graph, declared=stated)
@@ -94,6 +98,7 @@ class OnnxFiles:
 
     def save(self, path: Path, as_text: bool) -> None:
         check_destination(path, as_text)
+        check_typed(self._file, self.original)
         copies = None if self.skeleton else destination.copies(self.external, path)
         if copies is None:
             location = destination.data_location(path, self.sources)
@@ -107,10 +112,10 @@ class OnnxFiles:
         write_files({p: save.writer(v) for p, v in (files | {path: model}).items()}, self.sources)
 
     def to_proto(self) -> Any:
+        import onnx
         from google.protobuf.message import DecodeError
 
-        import onnx
-
+        check_typed(self._file, self.original)
         is_whole = self.skeleton is None and not (self.external.files and self.original.source.path)
         pieces = self._copy() if is_whole else self._pieces(None)[0]
         try:
