@@ -46,7 +46,9 @@ def convert(
 ) -> None:
     """Convert a Caffe2 model to standard ONNX, verify the result, and save it."""
     from netrule.cli.arrays import read_arrays
+    from netrule.formats.onnx.model_files import check_destination
 
+    check_destination(out, as_text=False)
     result = load_model(model, init, inputs, outputs, strict).convert(
         rules or (),
         verify,

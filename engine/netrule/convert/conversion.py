@@ -17,8 +17,8 @@ from netrule.convert.writing import written
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.files import Files
-from netrule.graph.columns import NONE, is_first, objects
-from netrule.graph.graph import MAIN_NET, Form, Graph, Ports, Role
+from netrule.graph.columns import NONE, is_first
+from netrule.graph.graph import MAIN_NET, Form, Graph, Ports
 from netrule.graph.interface import interface
 from netrule.graph.operands import with_operand_arguments
 from netrule.graph.settings import Placement
