@@ -23,7 +23,7 @@ _Types = dict[int, TensorType]
 def input_types(graph: Graph, values: Mapping[str, Any]) -> tuple[_Types, list[Diagnostic]]:
     """Return the type of each input, and a note on each whose rank nobody gave.
 
-    A declared size is kept, but for the batch. Any other is a symbol, unless the net takes only one.
+    A declared size is kept, but for the batch. Any other is free, unless the net takes only one.
     """
     program = to_program(graph)
     names = {b: name for name, b in program.inputs.items() if graph.blobs.role[b] == Role.INPUT}

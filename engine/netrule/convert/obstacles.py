@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def op_problems(original: Graph, reasons: Mapping[int, str]) -> Iterator[Diagnos
         )
 
 
-def named(graph: Graph, rows: Iterable[int]) -> str:
+def named(graph: Graph, rows: Iterable[int | np.integer[Any]]) -> str:
     return _listed([f'"{graph.blob_name(blob)}"' for blob in rows])
 
 

@@ -193,7 +193,7 @@ class Builder:
 
     def _outputs(self, build: Build, chosen: Array, counts: Array, made: dict[str, Array]) -> Pairs:
         assert build.signature
-        parts = []
+        parts: list[Pairs] = []
         for slot in range(counts.max()):
             rows = np.flatnonzero(counts > slot)
             name = build.outputs[slot] if slot < len(build.outputs) else "_"
