@@ -64,23 +64,29 @@ def _ops_page() -> str:
         "Ops",
         "schema/ops",
         "Rules and kernels are written against these kinds. `b?` is optional, and `xs*` stands for "
-        "any number. A kind without Caffe2 types exists only inside the executor. Any other op "
-        "type loads as an opaque op. [schema/ops/README.md](../schema/ops/README.md) says how to "
+        "any number. A kind with no types in either format exists only inside the executor, or is "
+        "one of the Standard kinds, which cover the rest of ONNX. Any other op type loads as an "
+        "opaque op. [schema/ops/README.md](../schema/ops/README.md) says how to "
         "add one.",
-        _table(("Kind", "Caffe2 types", "Arguments", "Meaning"), map(_op_row, signatures)),
+        _table(
+            ("Kind", "Caffe2 types", "ONNX types", "Arguments", "Meaning"), map(_op_row, signatures)
+        ),
     )
 
 
 def _op_row(signature: Signature) -> list[str]:
     inputs, outputs = (", ".join(map(str, s)) for s in (signature.inputs, signature.outputs))
-    types = (type for spelling in signature.spellings["caffe2"] for type in spelling.types)
+    types = (
+        ", ".join(dict.fromkeys(type for spelling in spellings for type in spelling.types))
+        for spellings in map(signature.spellings.__getitem__, ("caffe2", "onnx"))
+    )
     args = (
         f"{name}: {type}" if default is None else f"{name}={default!r}"
         for name, (type, default) in signature.args.items()
     )
     runs = find_kernel(signature.kind) or signature.interface
     usage = f"`{signature.kind}({inputs})` → `{outputs or '()'}`"
-    return [usage, ", ".join(types), _code(args), signature.doc + ("" if runs else " No kernel.")]
+    return [usage, *types, _code(args), signature.doc + ("" if runs else " No kernel of our own.")]
 
 
 def _rules_page() -> str:

@@ -48,9 +48,15 @@ def choose_kernel(op: Op, inputs: Sequence[Known]) -> Chosen:
     except _REFUSALS as refusal:
         why = f"netrule's kernel refuses it: {refusal}"
         return Chosen(partial(_after_refusal, str(refusal)), unknown, why)
-    if types and types[0].dtype == "float16" and builtin_signatures()[op.kind or ""].cost != "free":
+    if types and types[0].dtype == "float16" and _may_overflow(op):
         own = partial(_in_float32, own, types)
     return Chosen(partial(_own_first, own), types)
+
+
+def _may_overflow(op: Op) -> bool:
+    # A softmax's terms are at most 1, and ONNX defines it by steps in the input's own type.
+    kind = op.kind or ""
+    return builtin_signatures()[kind].cost != "free" and not kind.endswith("Softmax")
 
 
 def _in_float32(own: Callable[..., Any], types: Sequence[TensorType], op: Op, *values: Any) -> Any:

@@ -9,10 +9,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import onnx
 import onnx.inliner
 from onnx.reference import ReferenceEvaluator
 
+import onnx
 from netrule.errors import NetruleError
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.arguments import Node, OnnxDialect, draws_at_random
@@ -64,8 +64,12 @@ def _model(node: Node, inputs: list[str], outputs: list[str], seed: int | None) 
     )
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
     if functions := _called(model.graph, {_id(f): f for f in header.functions}, (), {}):
-        # The evaluator itself knows neither overloads nor the defaults of attributes.
+        # The evaluator knows no overloads, and neither it nor the inliner applies defaults.
         model.functions.extend(functions.values())
+        for call in _parts(model):
+            if isinstance(call, onnx.NodeProto) and (function := functions.get(_id(call))):
+                given = {attribute.name for attribute in call.attribute}
+                call.attribute.extend(a for a in function.attribute_proto if a.name not in given)
         model = onnx.inliner.inline_local_functions(model)
     for part in _parts(model):
         if isinstance(part, onnx.NodeProto | onnx.OperatorSetIdProto):

@@ -21,7 +21,11 @@ def corrected_ops(opset: int) -> list[type[OpRun]]:
     return [*always, Softmax, LogSoftmax, Hardmax] if opset < 13 else always
 
 
-class _WithCaptures(OpRun):
+class _Op(OpRun):  # type: ignore[misc]
+    op_domain = ""
+
+
+class _WithCaptures(_Op):
     def need_context(self) -> bool:
         return True
 
@@ -66,7 +70,7 @@ class SequenceMap(_WithCaptures):
         return tuple([row[i] for row in results] for i in range(len(body.output_names)))
 
 
-class Optional(OpRun):
+class Optional(_Op):
     """The original wraps its input in a list, which the ops that read optionals do not expect."""
 
     def run(self, x: Any = None, *rest: Any, **given: Any) -> Any:
@@ -75,7 +79,7 @@ class Optional(OpRun):
     _run = run
 
 
-class LRN(OpRun):
+class LRN(_Op):
     """Takes any rank, and a window of any size."""
 
     def _run(self, x: Array, alpha: float, beta: float, bias: float, size: int) -> Any:
@@ -87,7 +91,7 @@ class LRN(OpRun):
         return ((x / (bias + alpha / size * sums) ** beta).astype(x.dtype),)
 
 
-class _OverRows(OpRun):
+class _OverRows(_Op):
     """Before opset 13, these take all axes from `axis` on together, and `axis` defaults to 1."""
 
     def _run(self, x: Array, **given: Any) -> Any:

@@ -131,7 +131,7 @@ class _Sampler:
         slots = {slot: op for op, slot in uses}
         if len(shape) > 1 and "mask" in self._program.names[blob].lower() and dtype.kind in "bi":
             # Attention needs at least one position in each row.
-            return (random.random(shape) < 0.75) | (np.arange(shape[-1]) == 0)
+            return np.where(np.arange(shape[-1]) == 0, True, random.random(shape) < 0.75)
         if dtype.kind == "b":
             if math.prod(shape) != 1:
                 return random.random(shape) < 0.5

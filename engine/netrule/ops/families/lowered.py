@@ -18,6 +18,7 @@ FIRST_PART = {
     "FusedConv": "Conv",
     "FusedConvSum": "Conv",
     "FusedFC": "FC",
+    "FusedFCTransposed": "FCTransposed",
     "FusedAffineChannel": "AffineChannel",
     "FusedBatchNorm": "BatchNorm",
 }

@@ -74,7 +74,7 @@ def _slice_type(op: Op, x: Known, *given: Known | None) -> TensorType:
 def _slice(op: Op, x: Array, *given: Array | None) -> Array:
     spans = _slices(op, x.ndim, *map(known_value, given)) or {}
     cuts = (_within(spans[i], n) if i in spans else slice(None) for i, n in enumerate(x.shape))
-    return x[*cuts, ...]
+    return np.asarray(x[*cuts], x.dtype)
 
 
 def _chunk_sizes(op: Op, size: int) -> list[int]:
@@ -147,7 +147,7 @@ def _gather_elements_type(op: Op, x: Known, indices: Known) -> TensorType:
 @kernel("GatherElements")
 def _gather_elements(op: Op, x: Array, indices: Array) -> Array:
     check_indices(indices, x.shape[op.args["axis"]], wraps=True)
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[op.args["axis"]] = indices
     return x[*positions]
 

@@ -41,8 +41,6 @@ def pool_shape(op: Op, x: Known) -> Shape | None:
         raise OpError("pooling takes no dilation")
     if not args["global_pooling"] and any(map(int.__ge__, args["pads"], args["kernel"] * 2)):
         raise OpError(f"pads {list(args['pads'])} must be less than kernel {list(args['kernel'])}")
-    if args["padding"] == "ceil" and args.get("count_include_pad"):
-        raise OpError("it counts the padding, and rounds its size up")
     return join_layout(batch, channels, output, args["layout"])
 
 
@@ -61,6 +59,12 @@ def average_pool(op: Op, x: Array) -> Array:
     count: Array | int = math.prod(window.kernel)
     if not op.args["count_include_pad"]:
         count = _reduce(np.add, np.ones((1, 1, *x.shape[2:]), x.dtype), window, 0)
+    elif op.args["padding"] == "ceil":
+        # The stated padding counts, and what rounding up adds to it does not.
+        stated = np.array(op.args["pads"][len(window.kernel) :])
+        ones = np.ones((1, 1, *(stated + window.begins + x.shape[2:])), x.dtype)
+        beyond = window._replace(begins=(0,) * len(stated), ends=tuple(window.ends - stated))
+        count = _reduce(np.add, ones, beyond, 0)
     return in_layout(_reduce(np.add, x, window, 0) / count, op.args["layout"])
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from netrule.graph.program import Op
-from netrule.graph.tensors import UNKNOWN, TensorType
+from netrule.graph.tensors import TensorType
 from netrule.ops.broadcast import aligned_shape
+from netrule.runtime.constants import Constant
 from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings import Binding
 from netrule.runtime.onednn.device import Declined, Eltwise
@@ -19,6 +20,7 @@ from netrule.runtime.onednn.library import FORWARD_INFERENCE, Algorithm, Arg
 from netrule.runtime.onednn.stage import Stage
 
 LEAVE_THE_REALS = frozenset({"Exp", "Log", "Sqrt", "Rsqrt", "Reciprocal", "Pow"})
+_SCALAR = TensorType("float32", ())
 RELU = Eltwise(Algorithm.RELU)
 # oneDNN's Gelu is off by up to about 1e-6, which is much of a value in its negative tail.
 _WORTH_APPROXIMATING = 256
@@ -68,10 +70,12 @@ def with_plain_operands(stage: Stage, op: Op) -> Op:
     scalars = {
         blob: stage.constants[blob].value
         for blob in op.inputs
-        if blob in stage.constants and stage.type(blob) in (TensorType("float32", ()), UNKNOWN)
+        if blob in stage.constants
+        and (stage.type(blob) == _SCALAR or _is_omitted(stage.constants[blob]))
     }
     if op.kind in _OPERATORS:
-        vectors = {b: stage.temporary(v.reshape(1)) for b, v in scalars.items() if np.isfinite(v)}
+        finite = {b: v for b, v in scalars.items() if v is not None and np.isfinite(v)}
+        vectors = {blob: stage.temporary(value.reshape(1)) for blob, value in finite.items()}
         return op._replace(inputs=tuple(vectors.get(blob, blob) for blob in op.inputs))
     x, *others = op.inputs
     if not scalars.keys() >= set(others):
@@ -84,6 +88,10 @@ def with_plain_operands(stage: Stage, op: Op) -> Op:
     if values != [2]:
         raise Declined("it can give NaN or infinity, which oneDNN would hide")
     return op._replace(kind="Sqr", inputs=(x,))
+
+
+def _is_omitted(constant: Constant) -> bool:
+    return constant.type.dtype is None and constant.value is None
 
 
 def activation(op: Op) -> Eltwise | None:

@@ -23,7 +23,7 @@ def as_matrix(shape: Shape, axis: int, transposed: bool = False) -> Layout:
 def _fully_connected(stage: Stage, op: Op, shape: Shape) -> View:
     x, w, _ = op.inputs
     rows = as_matrix(stage.shape(x), op.args["axis"])
-    weights = as_matrix(stage.shape(w), op.args["axis_w"], op.kind == "FCTransposed")
+    weights = as_matrix(stage.shape(w), op.args["axis_w"], "Transposed" in str(op.kind))
     return _inner_product(stage, op, rows, weights, shape)
 
 
@@ -107,7 +107,7 @@ def _gemm(stage: Stage, op: Op, shape: Shape) -> View:
 
 
 BINDINGS: dict[str, Binding] = {
-    **dict.fromkeys(("FC", "FCTransposed", "FusedFC"), _fully_connected),
+    **dict.fromkeys(("FC", "FCTransposed", "FusedFC", "FusedFCTransposed"), _fully_connected),
     "MatMul": _matmul,
     "BatchMatMul": _batch_matmul,
     "BroadcastMatMul": _broadcast_matmul,

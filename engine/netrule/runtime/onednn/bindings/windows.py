@@ -112,6 +112,8 @@ def _pool(stage: Stage, op: Op, shape: Shape) -> View:
     algorithm = Algorithm.POOL_MAX
     if op.kind == "AveragePool":
         counts_padding = op.args["count_include_pad"]
+        if counts_padding and op.args["padding"] == "ceil":
+            raise Declined("oneDNN would count the padding that rounding up adds")
         algorithm = Algorithm.POOL_MEAN_WITH_PADDING if counts_padding else Algorithm.POOL_MEAN
     (x,), window, order = op.inputs, _window(stage, op), image_order(op, len(shape))
     design = stage.device.design(
