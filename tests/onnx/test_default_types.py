@@ -84,3 +84,12 @@ def test_weights_that_start_differently_are_not_read_to_find_twins(tmp_path, mon
     assert found(first, second, first[1:]) == {}
     assert 0 < sum(lengths) < 1000
     assert found(first, late, first) == {"w2": "w0"}
+
+
+def test_attention_never_takes_a_symbol_for_zero():
+    text = """(float[1, 2, 3, 4] q, float[1, 2, P, 4] past, float[1, 3, H] x) => (float[] y) {
+        y, keys, values, scores = Attention(q, q, q, , past, past)
+        z = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x) }"""
+    assert dims(parsed(text, 23)) == ["1", "2", "3", "4"]
+    assert dims(parsed(text, 23), "scores") is None
+    assert dims(parsed(text, 23), "z")[2].startswith("?")

@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 1 << 20
 _SKIPPED = r'"""[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|#[^\n]*'
 _HEAD = r"^(?P<keyword>[^\s#)\]][^\s:(]*)[^\S\n]*(?P<name>\w*)"
 _START = re.compile(f"{_SKIPPED}|{_HEAD}", re.MULTILINE)
+_FORMAT = re.compile(r'rewrite [\w ]+:\s*match models\(format="(\w+)"\),')
 _CONTINUES = {"match", "where", "let", "require", "into", "sql", "report", "help"}
 
 
@@ -33,6 +34,12 @@ class Chunk:
     first_line: int
     shown: str = ""
     """The line to quote in messages, if `text` is only a part of it."""
+
+    @property
+    def format(self) -> str | None:
+        """The one file format that a rewrite's first clause asks for, known without parsing."""
+        found = _FORMAT.match(self.text)
+        return found[1] if found else None
 
     def place(self, line: int = 1, column: int = 1, width: int = 1) -> Place:
         """Return the place in the file of a line and column of `text`."""

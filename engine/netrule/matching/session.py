@@ -16,7 +16,6 @@ from netrule.database.database import Database
 from netrule.database.sql_text import identifier, literal, words
 from netrule.errors import NetruleError, Place, error
 from netrule.graph.graph import Graph
-from netrule.language import syntax
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, given_name
 from netrule.language.compiler import Compiler
 from netrule.matching.parameters import parameter_value
@@ -59,11 +58,8 @@ class Session:
 
     def may_apply(self, name: str) -> bool:
         """Whether some graph has the format that a rewrite asks for. Compiling it costs more."""
-        match self.compiler.library.find(name):
-            case syntax.Rewrite(body=body):
-                formats = {graph.format for graph in self.database.graphs}
-                return all(_format_in(clause) in (None, *formats) for clause in body.matched)
-        return True
+        chunk = self.compiler.library.chunks.get(name)
+        return not chunk or chunk.format in (None, *(g.format for g in self.database.graphs))
 
     def may_match(self, needs: Needs) -> bool:
         self._notice_changes()
@@ -196,15 +192,6 @@ class Session:
             raise error("bad_query", cause, place) from None
         finally:
             timer.cancel()
-
-
-def _format_in(clause: syntax.Node) -> object:
-    match clause:
-        case syntax.Call(
-            name="models", keywords=[syntax.Keyword(name="format", value=syntax.Literal() as text)]
-        ):
-            return text.value
-    return None
 
 
 def _too_slow(place: Place | None) -> NetruleError:

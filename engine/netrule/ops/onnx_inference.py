@@ -128,7 +128,7 @@ class _Inference:
         """Infer nested graphs. A loop's own inputs change shape as they like, so stay unknown."""
         for net in op.nets.values():
             for name, blob in net.inputs.items():
-                if op.type == "If" and name in op.captured:
+                if op.kind and name in op.captured:
                     self.types[blob] = TensorType(*self.types[op.captured[name]])
             self.run(net)
         branches = [net.results for net in op.nets.values()]
@@ -212,9 +212,10 @@ class _Inference:
                 pairs = zip(answer, self._ask_at(op, node, _CEIL_MODE_SETTLED), strict=True)
                 answer = [(either(old, new), None) for (old, _), (new, _) in pairs]
             sizes = [size for blob in op.inputs for size in self.types[blob].shape or ()]
-            if 0 not in sizes and concrete(sizes) is None:
-                # For some ops, such as Attention, ONNX reckons with 0 in place of a symbol.
-                answer = [(_without_zeros(type), container) for type, container in answer]
+            if concrete(sizes) is None and op.type == "Attention":
+                # ONNX reckons with 0 in place of a symbol here, and adds it to the scores' length.
+                answer = [(_without_zeros(type), None) for type, _ in answer]
+                answer[3:] = [(TensorType(type.dtype), None) for type, _ in answer[3:]]
             self._answers[key] = answer
         return self._answers[key]
 
