@@ -160,14 +160,11 @@ def _verify(
         )
         raise NetruleError(*problem.diagnostics, summary) from None
     if difference is None:
-        message = (
-            "rewritten values were empty or not finite in every run, so they are not verified: "
-        )
         names = ", ".join(f'"{before.blob_name(blob)}"' for blob in unproven[:_NAMES_LISTED])
+        message = f"these rewritten values were empty or not finite in every run: {names}"
         help = "give --inputs on which they have values"
-        return [
-            Diagnostic("not_compared", message + names, Place(before.path), help, "warning")
-        ] * bool(unproven)
+        warning = Diagnostic("not_compared", message, Place(before.path), help, "warning")
+        return [warning] if unproven else []
     # Keeping every round's weights would cost memory, so the rounds are made again to find the one.
     replayed = Rewriter(original, job.parameters, job.skip).run(job.rule_sets)
     rounds = [(done.rule, done.graph) for done in islice(replayed, span.start, span.stop)]

@@ -33,7 +33,7 @@ def chain(shape, *ops):
 
 
 def test_a_slightly_wrong_epsilon_is_caught(tmp_path):
-    with pytest.raises(netrule.NetruleError, match='wrong changes .* "conv1_bn"'):
+    with pytest.raises(netrule.NetruleError, match=r'wrong changes .* "conv1_bn"'):
         tiny_resnet().optimize(rules(tmp_path, WRONG_EPSILON))
 
 

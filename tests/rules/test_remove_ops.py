@@ -46,7 +46,7 @@ def test_reports_each_op_that_had_to_stay_and_why(text, outputs, why):
     model = net(text, outputs, {"x": IMAGE, "flag": TensorType("bool", (1,))})
     result = without("Dropout|Add|Print", model)
     assert result.to_proto() == model.to_proto()
-    (note,) = result.report.notes
+    (note,) = [note for note in result.report.notes if note.id != "no_such_op"]
     assert "had to stay" in note.message
     assert why in note.message
 

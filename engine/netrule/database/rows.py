@@ -165,6 +165,7 @@ class Rows:
             "is_output": flow.is_output[rows],
             "is_constant": flow.is_constant[rows],
             "is_pinned": flow.is_pinned[rows],
+            "is_volatile": blobs.volatile,
             "overwrites": blobs.overwrites,
             "chain": roots(parents)[rows],
             "omitted": blobs.omitted,

@@ -76,7 +76,11 @@ class Builder:
                     np.bincount(pairs.match, minlength=matches.count) if pairs is not None else 1
                 )
         like = matches.ids(build.like) if build.like else np.full(matches.count, NONE)
-        home = np.where(like == NONE, self._first_op, like)
+        home, consumed = self._first_op.copy(), self.footprint.consumed
+        alike = graph.ops_where(lambda settings: settings.signature is build.signature)
+        same_kind = consumed.where(alike[consumed.id])
+        home[same_kind.match[::-1]] = same_kind.id[::-1]
+        home = np.where(like == NONE, home, like)
         for given in reversed(build.inputs):
             if (pairs := self._input_pairs(given)) and (home == NONE).any():
                 homeless = pairs.where(home[pairs.match] == NONE)
@@ -122,6 +126,10 @@ class Builder:
             settings, outputs = dialect.spell_node(str(build.type), args, counts), counts[1]
         else:
             raise Unspellable(f"this model cannot hold the ONNX op {build.type}")
+        if signature.aliases and self.graph.dialect.reuses_names:
+            raise Unspellable(
+                f"a later write to either name of a new {settings.type} would change both"
+            )
         if spelling := settings.spelling:
             if any(output < outputs for _, output in spelling.enforced):
                 raise Unspellable(f"{settings.type} must be in place, which a built op cannot be")

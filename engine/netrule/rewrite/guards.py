@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from netrule.graph.columns import NONE, mask, split
+from netrule.graph.columns import NONE, distinct_rows, mask, split
 from netrule.graph.flow import FOREVER
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.tensors import Array
@@ -22,6 +22,8 @@ class Footprint:
         self.redefined, self.used = redefined, used
         producers = Pairs(redefined.match, self.flow.producer[redefined.id])
         matches.refuse(redefined, producers.id == NONE, self.about("no op writes {}"))
+        twice = ~mask(len(redefined.id), distinct_rows(*redefined)[0])
+        matches.refuse(redefined, twice, self.about("it would give {} two values"))
         named = map(matches.pairs, matches.rule.consumed)
         self.consumed = Pairs.concat([*named, producers.where(producers.id != NONE)]).distinct()
         self.written, _ = self.consumed.join(self.flow.writes.op, self.flow.writes.blob)
@@ -130,6 +132,13 @@ class Footprint:
         since, until = pinned_windows(graph, flow.is_pinned, flow.last_read_at)
         late = time[inputs.match] >= 2 * until[inputs.id]
         refuse(inputs, late, self.about("{} is overwritten by then, and cannot be renamed"))
+        names, is_held = graph.blobs.name, until[inputs.id] < FOREVER
+        rewritten = Pairs(inputs.match, names[inputs.id]).is_in(Pairs(built.match, names[built.id]))
+        refuse(
+            inputs,
+            is_held & rewritten & (len(self.matches.rule.builds) > 1),
+            self.about("its new ops would overwrite {}, which cannot be renamed"),
+        )
         moved = time[built.match] != 2 * flow.written_at[built.id]
         clash = (time[built.match] <= 2 * since[built.id]) | (
             time[built.match] >= 2 * until[built.id]

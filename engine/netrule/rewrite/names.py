@@ -79,7 +79,8 @@ def find_losers(graph: Graph, groups: Array, newcomers: Array) -> Array:
     if not len(rows):
         return mask(len(blobs), rows)
 
-    pinned = flow.is_pinned[rows]
+    # An op that a rule has just built relies on no name yet.
+    pinned = flow.pinned_without(np.flatnonzero(graph.ops.sources != None))[rows]  # noqa: E711
     _, first, unit = np.unique(np.where(pinned, ~rows, groups[rows]), True, True)
     unit_end = np.full(len(first), NONE)
     np.maximum.at(unit_end, unit, end[rows])

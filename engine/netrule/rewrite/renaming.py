@@ -73,6 +73,9 @@ def rename_like(matches: Matches, action: syntax.RenameLike) -> tuple[Graph, Arr
         "the op that writes {} cannot do so in place",
     )
 
+    is_inner = np.isin(blobs.name[late], blobs.name[blobs.net != MAIN_NET])
+    refuse(late, ~is_done & ~is_forward & is_inner, "a nested net uses the name of {}")
+
     # Links that hold already are part of the paths, so that a path is renamed whole.
     rows = np.flatnonzero(matches.allowed & (blobs.overwrites[late] != early))
     is_free = ~mask(len(blobs), head[pinned])

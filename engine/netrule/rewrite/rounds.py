@@ -186,7 +186,7 @@ def _check_order(graph: Graph, rule: CompiledRewrite) -> None:
 
 
 def _fingerprint(done: Round) -> int:
-    """Return a hash of the net's form, blind to ids and to the values of weights."""
+    """Return a hash of the net's form, and of the weights that the round computed."""
     graph = done.graph
     rows, edges, blobs = graph.ops_in_order(), graph.edges, graph.blobs
     is_computed = np.array([bool(t) and not t.fill for t in blobs.tensor], bool)
@@ -209,6 +209,10 @@ def _fingerprint(done: Round) -> int:
             blobs.alive,
             np.array([net.placement for net in graph.nets]),
         ]
+    new = (
+        tensor for tensor in blobs.tensor[len(done.matches.graph.blobs) :] if tensor and tensor.load
+    )
+    parts += [np.asarray(tensor.load()) for tensor in new]
     return hash(tuple(part.tobytes() for part in parts))
 
 

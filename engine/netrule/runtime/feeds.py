@@ -39,7 +39,7 @@ class Feeds:
         return values
 
     def _check_shape(self, blob: int, declared: TensorType, given: TensorType) -> None:
-        """Rules may have relied on the declared sizes, so another shape could give wrong results."""
+        """Rules may have relied on the declared sizes, so others could give wrong results."""
         wanted, shape = declared.shape or (), given.shape or ()
         sizes = list(zip(wanted, shape, strict=False))[self._free_axes :]
         if len(wanted) != len(shape) or any(isinstance(d, int) and d != size for d, size in sizes):

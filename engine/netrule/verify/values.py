@@ -90,6 +90,8 @@ def compare(before: Graph, after: Graph, feeds: Sequence[Mapping[str, Any]]) -> 
     """
     rewritten, replaced = _changes(before, after)
     old, new = _seeded(to_program(before)), _seeded(to_program(after))
+    if refused := unrunnable_ops(new):
+        raise NetruleError(*refused)
     ends = [*old.outputs.values(), *old.carried.values()]
     pairs = [(b, b) for b in (*rewritten, *ends) if after.blobs.alive[b]] + replaced
     pairs = sorted(dict.fromkeys(pairs), key=lambda pair: before.flow.written_at[pair[0]])

@@ -65,12 +65,14 @@ class NetFile:
 
     @cached_property
     def free_names(self) -> set[str]:
-        """The names that are read before any op writes them."""
+        """The names that are declared by an op, or read before any op writes them."""
         columns = self.columns
         first_write = np.full(len(columns.names), len(self.records))
         np.minimum.at(first_write, columns.outputs.items, columns.outputs.owners)
         free = columns.inputs.items[columns.inputs.owners <= first_write[columns.inputs.items]]
-        return {columns.names[name] for name in free.tolist()}
+        declares = np.array([type == "Declare" for type in columns.type.values], bool)
+        declared = columns.outputs.items[declares[columns.type.codes[columns.outputs.owners]]]
+        return {columns.names[name] for name in (*free.tolist(), *declared.tolist())}
 
     def record(self, position: int) -> bytes:
         """Return an op exactly as the file has it."""
