@@ -103,8 +103,9 @@ def test_every_obstacle_is_listed_at_once():
         op("Dropout", "c", "d mask"),
         op("Mystery", "d", "e"),
         op("Add", "total e", "total"),
-        op("MaxPool", "total", "y", kernel=1, stride=3, legacy_pad=2, order="NCHW"),
+        op("MaxPool", "image", "y", kernel=1, stride=3, legacy_pad=2),
         init=[op("XavierFill", "", "w", shape=[2, 3]), stored("total", [1.0, 2.0])],
+        outputs=["y", "total"],
         x=(1, 3),
     )
     found = "\n".join(f"{id}: {message}" for id, message in problems(model))
@@ -117,6 +118,7 @@ def test_every_obstacle_is_listed_at_once():
         "op 5 (MaxPool)",
     ):
         assert part in found
+    assert "(FC)" not in found
 
 
 def test_an_op_that_no_output_needs_is_no_obstacle():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,11 @@ def convert(
         message = f"ONNX has no such by-products as {obstacles.named(graph, spare)}: left out"
         notes.append(Diagnostic("dropped_output", message, Place(graph.path), severity="warning"))
     problems += obstacles.weight_problems(run.graph)
-    problems += obstacles.op_problems(graph, run.explained(reasons))
+    # An op may lack a rule only for want of a rank that another obstacle hides.
+    certain = {op: why for op, why in reasons.items() if not run.lacks_ranks(op, why)}
+    problems += obstacles.op_problems(
+        graph, run.explained(certain if problems or certain else reasons)
+    )
     if problems := problems or list(obstacles.type_problems(result)):
         raise NetruleError(*problems)
 
@@ -123,6 +128,11 @@ def _types(graph: Graph) -> list[TensorType]:
     return infer(to_program(graph), graph.known_types)
 
 
+def _with_known_types(graph: Graph) -> Graph:
+    known = {blob: type for blob, type in enumerate(_types(graph)) if type.shape is not None}
+    return replace(graph, known_types=known)
+
+
 class _Run:
     """The rules, a phase at a time. Types outlive a phase, though its ops may hide them."""
 
@@ -134,11 +144,10 @@ class _Run:
         for compiler, phases in job.rule_sets:
             for phase in phases:
                 graph = self._after(graph, RuleSet(compiler, [phase]))
-        self.graph = graph
+        self.graph = _with_known_types(graph)
 
     def _after(self, graph: Graph, rules: RuleSet) -> Graph:
-        known = {blob: type for blob, type in enumerate(_types(graph)) if type.shape is not None}
-        rewriter = Rewriter(replace(graph, known_types=known), self.job.parameters)
+        rewriter = Rewriter(_with_known_types(graph), self.job.parameters)
         for done in rewriter.run([rules]):
             self.rounds += 1
             self.applied[done.rule.name] += int(done.applied.sum())
@@ -149,14 +158,20 @@ class _Run:
         ]
         return rewriter.graph
 
+    def lacks_ranks(self, op: int, reason: str) -> bool:
+        """Whether an op has rules, and an input whose rank they cannot know."""
+        graph = self.graph
+        is_ranked = all(blob in graph.known_types for blob in graph.flow.inputs[op])
+        kind = graph.settings[graph.ops.settings[op]].kind
+        return reason == NO_SPELLING and not is_ranked and kind in self._ruled_kinds
+
     def explained(self, reasons: Mapping[int, str]) -> dict[int, str]:
         """Return the reasons by original op. That of a rule which matched says the most."""
         if reasons:
             refused = dict(reversed([*self._refusals()]))
-            ruled = self._ruled_kinds()
             reasons = {
                 op: refused.get(op)
-                or (reason == NO_SPELLING and obstacles.odd_use(self.graph, op, ruled))
+                or (reason == NO_SPELLING and obstacles.odd_use(self.graph, op, self._ruled_kinds))
                 or reason
                 for op, reason in reasons.items()
             }
@@ -172,6 +187,7 @@ class _Run:
                         for op in done.matches.ops_of(match):
                             yield op, f"{rule.name} cannot convert it: {reason}"
 
+    @cached_property
     def _ruled_kinds(self) -> set[str]:
         needs = (rule.query.needs for rules in self.job.rule_sets for rule in _building(rules))
         return {kind for need in needs for kinds in need.kinds for kind in kinds}
