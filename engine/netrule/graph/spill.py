@@ -16,6 +16,7 @@ MEMORY_BUDGET = 192 << 20
 """The bytes of large arrays that `kept` leaves in memory at any time, in the whole process."""
 _SMALLEST_COUNTED = 1 << 16
 _FILE_BYTES = 256 << 20
+_PART_BYTES = 16 << 20
 
 _lock = threading.RLock()
 _held: dict[int, int] = {}
@@ -57,7 +58,9 @@ class _File:
     def store(self, value: Array) -> Tensor:
         offset, dtype, shape, length = self.size, value.dtype, value.shape, value.nbytes
         self._file.seek(offset)
-        self._file.write(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        # In parts, so that a transposed view is never copied whole.
+        for part in np.array_split(value, min(len(value), length // _PART_BYTES + 1)):
+            self._file.write(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
         self._file.flush()
         self.size += length
 
