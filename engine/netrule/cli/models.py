@@ -43,7 +43,9 @@ def info(
 ) -> None:
     """Show inputs, outputs, op counts, parameters, FLOPs and peak activation memory."""
     summary = load_model(model, init, inputs, outputs, strict).info()
-    show(f"net:      {summary.path}\ninit net: {summary.init_path or 'none'}\n")
+    show(
+        f"net:      {summary.path}\n" + f"init net: {summary.init_path}\n" * bool(summary.init_path)
+    )
     sides = (("input", summary.inputs), ("output", summary.outputs))
     rows = (
         (side, port.name, str(port.type), port.evidence) for side, ports in sides for port in ports

@@ -33,9 +33,19 @@ def blob_types(graph: Graph) -> list[TensorType]:
 
 
 def sample_types(graph: Graph) -> list[TensorType]:
-    """Return each blob's type at the batch size that the inputs declare."""
+    """Return each blob's type at the batch size that the inputs declare, or else at 1."""
     program = to_program(graph)
-    return _inferred(graph, program, program.declared)
+    return _inferred(graph, program, _at_sample_batch(program))
+
+
+def _at_sample_batch(program: Program) -> dict[int, TensorType]:
+    """Return the declared types, with a batch of 1 where they leave it free."""
+    return {
+        blob: type._replace(shape=(1, *type.shape[1:]))
+        if type.shape and not isinstance(type.shape[0], int)
+        else type
+        for blob, type in program.declared.items()
+    }
 
 
 def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -> list[TensorType]:
@@ -48,7 +58,10 @@ def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -
 
 def op_costs(graph: Graph) -> list[Cost]:
     program = to_program(graph)
-    types, weights = _inferred(graph, program, program.declared), set(program.weights.values())
+    types, weights = (
+        _inferred(graph, program, _at_sample_batch(program)),
+        set(program.weights.values()),
+    )
     costs = []
     for op in program.ops:
         inputs, outputs = [types[b] for b in op.inputs], [types[b] for b in op.outputs]

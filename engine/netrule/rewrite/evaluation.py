@@ -30,7 +30,9 @@ def evaluate(graph: Graph, row: int) -> dict[int, Any]:
     tensors = graph.blobs.tensor[list(inputs)]
     op = Op(0, settings.type, settings.kind, settings.args, inputs, outputs)
     try:
-        kernel, types, _ = choose_kernel(op, [Known(*t.type, t.load) for t in tensors])
+        kernel, types, _ = choose_kernel(
+            op, [Known(t.type.dtype, t.type.shape, t.load) for t in tensors]
+        )
         sizes = (type.elements or 0 for type in (*types, *(tensor.type for tensor in tensors)))
         if sum(sizes) > MAX_ELEMENTS:
             raise NoValue(f"works on more than {MAX_ELEMENTS:,} elements")
