@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 from onnx.reference.op_run import OpRun
+from onnx.reference.ops import op_conv_transpose
 
 from netrule.graph.tensors import Array
 from netrule.ops.families.control import MAX_ITERATIONS
@@ -17,7 +18,7 @@ from netrule.ops.families.matmul import as_matrix
 
 
 def corrected_ops(opset: int) -> list[type[OpRun]]:
-    always: list[type[OpRun]] = [Loop, SequenceMap, LRN, Optional]
+    always: list[type[OpRun]] = [Loop, SequenceMap, LRN, Optional, ConvTranspose]
     return [*always, Softmax, LogSoftmax, Hardmax] if opset < 13 else always
 
 
@@ -89,6 +90,17 @@ class LRN(_Op):
             first = max(channel - (size - 1) // 2, 0)
             sums[:, channel] = squares[:, first : channel + size // 2 + 1].sum(1)
         return ((x / (bias + alpha / size * sums) ** beta).astype(x.dtype),)
+
+
+class ConvTranspose(op_conv_transpose.ConvTranspose):  # type: ignore[misc]
+    """The original gives each group the wrong part of the filter and of the bias."""
+
+    op_domain = ""
+
+    def _run(self, x: Array, w: Array, b: Any = None, *, group: int, **given: Any) -> Any:
+        run, biases = super()._run, [None] * group if b is None else np.split(b, group)
+        parts = zip(np.split(x, group, 1), np.split(w, group), biases, strict=True)
+        return (np.concatenate([run(*part, group=1, **given)[0] for part in parts], 1),)
 
 
 class _OverRows(_Op):
