@@ -159,23 +159,24 @@ class _Run:
         return rewriter.graph
 
     def lacks_ranks(self, op: int, reason: str) -> bool:
-        """Whether an op has rules, and an input whose rank they cannot know."""
+        """Whether an op has rules, none of which matched, and an input of unknown rank."""
         graph = self.graph
         is_ranked = all(blob in graph.known_types for blob in graph.flow.inputs[op])
         kind = graph.settings[graph.ops.settings[op]].kind
-        return reason == NO_SPELLING and not is_ranked and kind in self._ruled_kinds
+        is_open = reason == NO_SPELLING and op not in self._refused
+        return is_open and not is_ranked and kind in self._ruled_kinds
 
     def explained(self, reasons: Mapping[int, str]) -> dict[int, str]:
         """Return the reasons by original op. That of a rule which matched says the most."""
-        if reasons:
-            refused = dict(reversed([*self._refusals()]))
-            reasons = {
-                op: refused.get(op)
-                or (reason == NO_SPELLING and obstacles.odd_use(self.graph, op, self._ruled_kinds))
-                or reason
-                for op, reason in reasons.items()
-            }
-        return {origin: reason for op, reason in reasons.items() for origin in self._origins[op]}
+        result: dict[int, str] = {}
+        for op, reason in reasons.items():
+            use = reason == NO_SPELLING and obstacles.odd_use(self.graph, op, self._ruled_kinds)
+            result |= dict.fromkeys(self._origins[op], self._refused.get(op) or use or reason)
+        return result
+
+    @cached_property
+    def _refused(self) -> dict[int, str]:
+        return dict(reversed([*self._refusals()]))
 
     def _refusals(self) -> Iterator[tuple[int, str]]:
         database = Database([self.graph], locked=True)
