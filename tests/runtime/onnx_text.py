@@ -1,10 +1,10 @@
 """Small ONNX models from ONNX's text syntax, judged by ONNX Runtime."""
 
 import numpy as np
-
-import netrule
 import onnx
 from onnx import helper, numpy_helper
+
+import netrule
 from support.onnx_models import run_in_onnx_runtime
 
 

@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import netrule
-import onnx
 from netrule.errors import NetruleError
 from netrule.graph.tensors import TensorType
 from netrule.ops.sample_inputs import sample_inputs

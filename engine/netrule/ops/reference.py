@@ -9,10 +9,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import onnx
 import onnx.inliner
 from onnx.reference import ReferenceEvaluator
 
-import onnx
 from netrule.errors import NetruleError
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.arguments import Node, OnnxDialect, draws_at_random
