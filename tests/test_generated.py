@@ -9,6 +9,7 @@ import netrule
 from build_example import EXAMPLE, tiny_resnet
 from generate import generated
 from netrule.graph.tables import tables
+from netrule.language.library import builtin_library
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,10 @@ def test_tables_have_the_documented_columns_and_comments():
         for name, table in sorted(tables().items())
         for column_name, column in table.columns.items()
     ]
+
+
+def test_built_in_rule_files_share_no_name():
+    assert builtin_library().problems == []
 
 
 def test_docstring_examples():

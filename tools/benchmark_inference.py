@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import math
 import runpy
 import shutil
 import subprocess
@@ -98,13 +97,7 @@ def race(name: str, entries: dict[str, Entry], options: argparse.Namespace) -> d
 
 
 def weight_bytes(folder: Path) -> int:
-    types = (stored.tensor.type for stored in open_model(folder).tensors.values())
-    return sum(
-        math.prod(size for size in shape if isinstance(size, int))
-        * np.dtype(dtype.removeprefix("q")).itemsize
-        for dtype, shape in types
-        if dtype and dtype != "string" and shape
-    )
+    return netrule.load(folder).info().weight_bytes or 0
 
 
 def print_row(*cells: object) -> None:

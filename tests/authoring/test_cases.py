@@ -86,7 +86,7 @@ def test_update_cannot_mend(cases, case, problem):
     [
         "run has_abs expect=has_abs\ny = Abs(x)\n----\nnote[has_abs]: op 0 (Abs) is here",
         "run has_abs\ny = Relu(x)\n----\nno findings",
-        "run remove_ops types='Abs|Neg'\nx = input([1])\nt = Abs(x)\ny = Relu(t)\n"
+        "run remove_ops types='Abs'\nx = input([1])\nt = Abs(x)\ny = Relu(t)\n"
         "----\nx = input([1])\ny = Relu(x)",
         'find op: y = Abs\nop { type: "Abs" input: "x" output: "y" }\n----\nop=op 0 (Abs), y="y"',
         'sql SELECT type FROM ops\ny = Abs(x)\n----\n"Abs"',

@@ -17,7 +17,12 @@ from netrule.language.query import QueryBuilder, column_types
 from netrule.language.scope import Value, named, render
 
 _DEVICE = ("device_type", "device_id", "node_name")
-SETTABLE = {"op": ("engine", *_DEVICE), "net": _DEVICE, "blob": (*_DEVICE, "role"), "port": ("form",)}
+SETTABLE = {
+    "op": ("engine", *_DEVICE),
+    "net": _DEVICE,
+    "blob": (*_DEVICE, "role"),
+    "port": ("form",),
+}
 
 _ARGUMENT_NOUNS = {
     "bool": "a condition",
