@@ -17,7 +17,7 @@ from netrule.cli.options import (
     load_model,
     parse_settings,
 )
-from netrule.cli.output import FOUND, say, show_table
+from netrule.cli.reporting import show_report
 
 _VERIFICATION = {
     "values": "verified: ONNX's full check passes, and every value agrees in two runs",
@@ -56,13 +56,4 @@ def convert(
         inputs=read_arrays(arrays) if arrays else None,
     )
     result.save(out)
-    report = result.report
-    assert report is not None
-    if report.applied:
-        show_table(("rule", "matches"), report.applied.items())
-    for note in report.notes:
-        say(note)
-    say(_VERIFICATION[report.verification])
-    say(f"wrote {out}: {report.ops_before:,} ops before, {report.ops_after:,} after")
-    if any(note.severity == "error" for note in report.notes):
-        raise typer.Exit(FOUND)
+    show_report(result, out, _VERIFICATION)

@@ -21,7 +21,8 @@ from netrule.cli.options import (
     load_models,
     parse_settings,
 )
-from netrule.cli.output import FOUND, say, show, show_table
+from netrule.cli.output import say, show, show_table
+from netrule.cli.reporting import show_report
 
 Format = StrEnum("Format", ["table", "csv", "json", "parquet"])
 Backend = StrEnum("Backend", ["auto", "numpy"])
@@ -128,16 +129,7 @@ def optimize(
         inputs=read_arrays(arrays) if arrays else None,
     )
     result.save(out, text=text)
-    report = result.report
-    assert report is not None
-    if report.applied:
-        show_table(("rule", "matches"), report.applied.items())
-    for note in report.notes:
-        say(note)
-    say(_VERIFICATION[report.verification])
-    say(f"wrote {out}: {report.ops_before:,} ops before, {report.ops_after:,} after")
-    if any(note.severity == "error" for note in report.notes):
-        raise typer.Exit(FOUND)
+    show_report(result, out, _VERIFICATION)
 
 
 def run(
