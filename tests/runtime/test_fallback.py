@@ -3,6 +3,8 @@
 import gc
 import multiprocessing
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -136,7 +138,7 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 
 
-def test_memory_is_flat_over_runs_and_shapes():
+def growth_in_megabytes():
     runner = Runner(sandwich(), threads=1)
 
     def run_shapes(heights):
@@ -149,4 +151,11 @@ def test_memory_is_flat_over_runs_and_shapes():
     run_shapes(range(55, 45, -1))
     for _ in range(1000):
         runner.run({"x": np.ones((1, 16, 32, 32), "f")})
-    assert resident_megabytes() - settled < 10
+    return resident_megabytes() - settled
+
+
+def test_memory_is_flat_over_runs_and_shapes():
+    # In a process of its own: here, what earlier tests left in the heap moves the figure.
+    code = "from runtime.test_fallback import growth_in_megabytes as f; print(f())"
+    tests = Path(__file__).parents[1]
+    assert float(subprocess.check_output([sys.executable, "-c", code], cwd=tests)) < 10
