@@ -1,5 +1,6 @@
 """The ops that run on `onnx.reference`, what may be fed to an ONNX model, and its sample inputs."""
 
+import re
 import subprocess
 import sys
 
@@ -100,12 +101,30 @@ def test_random_ops_stay_random_and_can_be_verified(body):
     assert not np.array_equal(runner.run(feeds)["y"], runner.run(feeds)["y"])
 
 
-def test_constants_fold_on_the_reference():
-    weights = {"k": np.float32([[1, 2], [3, 4]]), "u": np.uint64([5])}
-    body = "d = Det(k) v = Add(u, u) f = Cast<to=1>(v) s = Add(d, f) y = Mul(x, s)"
-    runner = netrule.load(model_of(body, {"x": X}, weights)).optimize().compile()
-    np.testing.assert_allclose(runner.run({"x": X})["y"], X * 8, 1e-6)
+def test_plain_ops_fold_on_the_reference():
+    weights = {"k": np.float32([1, 2]), "u": np.uint64([5])}
+    body = "d = CumSum(k, zero) v = Add(u, u) f = Cast<to=1>(v) s = Add(d, f) y = Mul(x, s)"
+    model = model_of(body, {"x": X[..., :2]}, weights | {"zero": 0})
+    runner = netrule.load(model).optimize().compile()
+    np.testing.assert_allclose(runner.run({"x": X[..., :2]})["y"], X[..., :2] * [11, 13], 1e-6)
     assert [row.type for row in runner.plan()] == ["Mul"]
+
+
+@pytest.mark.parametrize(
+    ("node", "weights", "opset"),
+    [
+        ("Det(k)", {"k": normal(2, 2)}, 18),
+        ('Resize(k, "", s)', {"k": normal(10), "s": np.float32([0.7])}, 18),
+        ("Upsample(k, s)", {"k": normal(10), "s": np.float32([1.3])}, 9),
+        ("Range(a, b, c)", dict(zip("abc", np.float32([0, 0.3, 0.1]), strict=True)), 18),
+        ("Cast<to=8>(k)", {"k": np.float32([1, 0.1])}, 18),
+        ("RoiAlign(k, b, i)", {"k": normal(1, 1, 4, 4), "b": abs(normal(1, 4)), "i": [0]}, 11),
+        ("MaxPool<kernel_shape=[2], dilations=[2]>(k)", {"k": X}, 18),
+    ],
+)
+def test_subtle_ops_are_not_folded(node, weights, opset):
+    model = netrule.load(model_of(f"y = {node}", {}, weights, opset)).optimize(verify=False)
+    assert [op.type for op in model.compile().program.ops] == [re.match(r"\w+", node)[0]]
 
 
 @pytest.mark.parametrize(

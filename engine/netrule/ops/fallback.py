@@ -11,6 +11,7 @@ import numpy as np
 from netrule.graph.program import Op
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, TensorType, type_of
+from netrule.ops.exact_ops import is_exact_on_reference
 from netrule.ops.inference import infer_op
 from netrule.ops.registry import Invalid, Known, OpError, find_kernel, is_onnx
 
@@ -31,14 +32,18 @@ def has_reference(op: Op) -> bool:
     return is_onnx(op) and (op.kind is not None or op.args["node"].is_call)
 
 
-def choose_kernel(op: Op, inputs: Sequence[Known]) -> Chosen:
-    """Return what runs an op without Caffe2's nested nets, or raise OpError if nothing can."""
+def choose_kernel(op: Op, inputs: Sequence[Known], exact_only: bool = False) -> Chosen:
+    """Return what runs an op without Caffe2's nested nets, or raise OpError if nothing can.
+
+    With `exact_only`, the kernel raises OpError rather than trust the reference with a subtle op.
+    """
+    reference = _on_reference_if_exact if exact_only else _on_reference
     own, unknown = find_kernel(op.kind), (UNKNOWN,) * len(op.outputs)
     if own is None:
         if not has_reference(op):
             raise OpError("it has no kernel")
         why = "netrule has no kernel for it" if op.kind else "it calls a function of the model"
-        return Chosen(_on_reference, unknown, "it has subgraphs" if op.nets else why)
+        return Chosen(reference, unknown, "it has subgraphs" if op.nets else why)
     if not is_onnx(op):
         return Chosen(own, infer_op(op, inputs))
     try:
@@ -47,10 +52,10 @@ def choose_kernel(op: Op, inputs: Sequence[Known]) -> Chosen:
         raise
     except _REFUSALS as refusal:
         why = f"netrule's kernel refuses it: {refusal}"
-        return Chosen(partial(_after_refusal, str(refusal)), unknown, why)
+        return Chosen(partial(_after_refusal, reference, str(refusal)), unknown, why)
     if types and types[0].dtype == "float16" and _may_overflow(op):
         own = partial(_in_float32, own, types)
-    return Chosen(partial(_own_first, own), types)
+    return Chosen(partial(_own_first, own, reference), types)
 
 
 def _may_overflow(op: Op) -> bool:
@@ -67,22 +72,28 @@ def _in_float32(own: Callable[..., Any], types: Sequence[TensorType], op: Op, *v
     return tuple(result.astype(type.dtype) for result, type in pairs)
 
 
-def _own_first(own: Callable[..., Any], op: Op, *values: Any) -> Any:
+def _own_first(own: Callable[..., Any], reference: Callable[..., Any], op: Op, *values: Any) -> Any:
     try:
         results = own(op, *values)
     except Invalid:
         raise
     except _REFUSALS as refusal:
-        return _after_refusal(str(refusal), op, *values)
+        return _after_refusal(reference, str(refusal), op, *values)
     # A list is one result: a sequence.
     return results if isinstance(results, tuple) else (results,)
 
 
-def _after_refusal(refusal: str, op: Op, *values: Any) -> Any:
+def _after_refusal(reference: Callable[..., Any], refusal: str, op: Op, *values: Any) -> Any:
     try:
-        return _on_reference(op, *values)
+        return reference(op, *values)
     except OpError as failure:
         raise OpError(f"{refusal}; and {failure}") from None
+
+
+def _on_reference_if_exact(op: Op, *values: Any) -> Any:
+    if not is_exact_on_reference(op):
+        raise OpError("only onnx.reference can run it, and is not known to be exact for it")
+    return _on_reference(op, *values)
 
 
 def _on_reference(op: Op, *values: Any) -> Any:

@@ -10,23 +10,16 @@ from typing import Any
 import numpy as np
 from onnx import helper
 from onnx.reference.op_run import OpRun
-from onnx.reference.ops import op_conv_transpose
 
 from netrule.graph.tensors import Array
 from netrule.ops.families.control import MAX_ITERATIONS
-from netrule.ops.families.matmul import as_matrix
 
 
-def corrected_ops(opset: int) -> list[type[OpRun]]:
-    always: list[type[OpRun]] = [Loop, SequenceMap, LRN, Optional, ConvTranspose]
-    return [*always, Softmax, LogSoftmax, Hardmax] if opset < 13 else always
-
-
-class _Op(OpRun):  # type: ignore[misc]
+class StandardOp(OpRun):  # type: ignore[misc]
     op_domain = ""
 
 
-class _WithCaptures(_Op):
+class _WithCaptures(StandardOp):
     def need_context(self) -> bool:
         return True
 
@@ -71,7 +64,7 @@ class SequenceMap(_WithCaptures):
         return tuple([row[i] for row in results] for i in range(len(body.output_names)))
 
 
-class Optional(_Op):
+class Optional(StandardOp):
     """The original wraps its input in a list, which the ops that read optionals do not expect."""
 
     def run(self, x: Any = None, *rest: Any, **given: Any) -> Any:
@@ -80,7 +73,7 @@ class Optional(_Op):
     _run = run
 
 
-class LRN(_Op):
+class LRN(StandardOp):
     """Takes any rank, and a window of any size."""
 
     def _run(self, x: Array, alpha: float, beta: float, bias: float, size: int) -> Any:
@@ -90,42 +83,3 @@ class LRN(_Op):
             first = max(channel - (size - 1) // 2, 0)
             sums[:, channel] = squares[:, first : channel + size // 2 + 1].sum(1)
         return ((x / (bias + alpha / size * sums) ** beta).astype(x.dtype),)
-
-
-class ConvTranspose(op_conv_transpose.ConvTranspose):  # type: ignore[misc]
-    """The original gives each group the wrong part of the filter and of the bias."""
-
-    op_domain = ""
-
-    def _run(self, x: Array, w: Array, b: Any = None, *, group: int, **given: Any) -> Any:
-        run, biases = super()._run, [None] * group if b is None else np.split(b, group)
-        parts = zip(np.split(x, group, 1), np.split(w, group), biases, strict=True)
-        return (np.concatenate([run(*part, group=1, **given)[0] for part in parts], 1),)
-
-
-class _OverRows(_Op):
-    """Before opset 13, these take all axes from `axis` on together, and `axis` defaults to 1."""
-
-    def _run(self, x: Array, **given: Any) -> Any:
-        is_stated = any(attribute.name == "axis" for attribute in self.onnx_node.attribute)
-        rows = as_matrix(x, given["axis"] if is_stated else 1)
-        y = self.formula(rows - rows.max(1, keepdims=True)) if x.size else x
-        return (y.reshape(x.shape).astype(x.dtype),)
-
-    def formula(self, rows: Array) -> Any:
-        raise NotImplementedError
-
-
-class Softmax(_OverRows):
-    def formula(self, rows: Array) -> Any:
-        return np.exp(rows) / np.exp(rows).sum(1, keepdims=True)
-
-
-class LogSoftmax(_OverRows):
-    def formula(self, rows: Array) -> Any:
-        return rows - np.log(np.exp(rows).sum(1, keepdims=True))
-
-
-class Hardmax(_OverRows):
-    def formula(self, rows: Array) -> Any:
-        return np.arange(rows.shape[1]) == rows.argmax(1, keepdims=True)

@@ -18,6 +18,7 @@ class NoValue(Exception):
 
 def evaluate(graph: Graph, row: int) -> dict[int, Any]:
     """Return the value of each output of an op that something needs."""
+    from netrule.ops.exact_ops import why_runtimes_differ
     from netrule.ops.fallback import choose_kernel
     from netrule.ops.registry import Known, OpError
 
@@ -29,10 +30,9 @@ def evaluate(graph: Graph, row: int) -> dict[int, Any]:
         raise NoValue("has an input that is no constant")
     tensors = graph.blobs.tensor[list(inputs)]
     op = Op(0, settings.type, settings.kind, settings.args, inputs, outputs)
+    known = [Known(t.type.dtype, t.type.shape, t.load) for t in tensors]
     try:
-        kernel, types, _ = choose_kernel(
-            op, [Known(t.type.dtype, t.type.shape, t.load) for t in tensors]
-        )
+        kernel, types, _ = choose_kernel(op, known, exact_only=True)
         sizes = (type.elements or 0 for type in (*types, *(tensor.type for tensor in tensors)))
         if sum(sizes) > MAX_ELEMENTS:
             raise NoValue(f"works on more than {MAX_ELEMENTS:,} elements")
@@ -44,4 +44,6 @@ def evaluate(graph: Graph, row: int) -> dict[int, Any]:
     needed = [blob for blob in outputs if flow.read_count[blob] or flow.is_output[blob]]
     if any(type_of(values.get(blob)).dtype is None for blob in needed):
         raise NoValue("gives something that is no tensor")
+    if why := why_runtimes_differ(op, known, [type_of(value).dtype for value in values.values()]):
+        raise NoValue(why)
     return {blob: values[blob] for blob in needed}
