@@ -60,6 +60,12 @@ def in_a_branch(body):
             scales(1.2, 1.6),
             [13],
         ),
+        (
+            """y = Resize<coordinate_transformation_mode="asymmetric",
+                          nearest_mode="round_prefer_ceil">(x, e, s)""",
+            scales(1.2, 2),
+            [13],
+        ),
         ("y = Scatter<axis=2>(x, i, u)", {"i": [[[[4, 1]]]], "u": normal(1, 1, 1, 2)}, [9]),
         ("t = Unsqueeze<axes=[5, 0]>(x) y = Squeeze<axes=[5, 0]>(t)", {}, [9, 11]),
         ("y = Unsqueeze<axes=[3, 0]>(w)", {"w": normal(2, 3)}, [11]),

@@ -15,11 +15,13 @@ from onnx.reference.ops import op_resize
 from netrule.graph.tensors import Array
 from netrule.ops.reference_ops import StandardOp
 
+# 9 / 1.2 is a tie, though float32 makes it 7.4999995.
+_HALF = 0.5 + 1e-6
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x.astype(np.float64) - _HALF),
+    "round_prefer_ceil": lambda x: np.floor(x.astype(np.float64) + _HALF),
 }
 # Where the pixels `y` of the output lie on an input of `size` pixels.
 _SOURCES: dict[str, Callable[[Array, np.float32, int], Any]] = {
