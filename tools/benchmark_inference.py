@@ -74,7 +74,7 @@ def prepare(name: str, scratch: Path, options: argparse.Namespace) -> dict[str, 
         from inference.resnet_onnx import write_onnx
 
         inputs = dict(np.load(original / "inputs.npz"))
-        write_onnx(to_program(open_model(original).graph()), inputs, original / "model.onnx")
+        write_onnx(to_program(open_model(original).graph()), inputs, original / ".peer.onnx")
         entries["ONNX Runtime"] = Entry(sys.executable, "onnxruntime", original)
         if options.caffe2:
             entries["Caffe2 on oneDNN"] = Entry(options.caffe2, "caffe2-ideep", original)

@@ -1,6 +1,7 @@
 """The ops of `onnx.reference` that netrule corrects or supplies, judged by ONNX Runtime."""
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import netrule
@@ -147,3 +148,10 @@ def test_refusals(case, message):
     feeds = {"x": normal(4, 3, 5)}
     with pytest.raises(NetruleError, match=message):
         netrule.load(model_of(case[0], feeds, *case[1:])).compile().run(feeds)
+
+
+def test_a_float_range_is_as_long_as_in_onnx_runtime():
+    graph = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        g (float a, float b, float c) => (float[N] y) { y = Range(a, b, c) }""")
+    bounds = dict(zip("abc", np.array([0, 0.3, 0.1], "f"), strict=True))
+    assert len(netrule.load(graph).compile().run(bounds)["y"]) == 4

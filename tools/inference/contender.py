@@ -52,7 +52,7 @@ def load_netrule(folder: Path, inputs: Arrays, outputs: list[str]) -> Loaded:
 def load_onnxruntime(folder: Path, inputs: Arrays, outputs: list[str]) -> Loaded:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(str(folder / "model.onnx"))
+    session = onnxruntime.InferenceSession(str(folder / ".peer.onnx"))
     return Loaded(lambda: {name: session.run([name], inputs)[0] for name in outputs})
 
 

@@ -173,7 +173,9 @@ def _progression(op: Op, *inputs: Array) -> tuple[Array, Array, int]:
     if step == 0 or not np.isfinite([start, stop, step]).all():
         raise OpError("its bounds and step must be finite, and its step not 0")
     if start.dtype.kind == "f":
-        length = math.ceil(min((stop - start) / step, 2.0**63))
+        # ONNX Runtime divides in float64, and Caffe2 in the inputs' own type.
+        steps = float(stop - start) / float(step) if is_onnx(op) else (stop - start) / step
+        length = math.ceil(max(min(steps, 2.0**63), 0))
     elif is_onnx(op):
         length = math.ceil(Fraction(stop.item() - start.item(), step.item()))
     else:
