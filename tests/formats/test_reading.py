@@ -134,6 +134,15 @@ def test_a_quantizing_engine_makes_a_float_op_opaque():
     ]
 
 
+@pytest.mark.parametrize("alias", ["Alias", "AliasWithName"])
+def test_a_fill_that_an_alias_may_change_is_no_constant(alias):
+    init = f"""op {{ type: "GivenTensorFill" output: "k" arg {{ name: "values" floats: 2 }} }}
+               op {{ type: "{alias}" input: "k" output: "same" }}
+               op {{ type: "Negative" input: "same" output: "same" }}"""
+    model = netrule.load(b'op { type: "Mul" input: "x" input: "k" output: "y" }', init.encode())
+    assert rows(model, "SELECT is_constant FROM blobs WHERE name = 'k'") == [(False,)]
+
+
 def test_structure_costs_nothing_per_weight_byte(tmp_path, monkeypatch):
     dense(1000).save(tmp_path)
     lengths, read = [], Source.read

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netrule.formats.caffe2 import fills, stored
-from netrule.formats.caffe2.arguments import read_settings
+from netrule.formats.caffe2.arguments import FORMAT, read_settings
 from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.placement import net_placement, read_placement
 from netrule.graph.settings import Placement
@@ -42,7 +42,9 @@ def read_tensors(file: NetFile) -> dict[str, Stored]:
     )
     is_source = ((columns.inputs.counts == 0) & (columns.outputs.counts == 1)).tolist()
     # A write through an alias changes a tensor behind its fill's back.
-    is_literal = "Alias" not in columns.type.values
+    known = builtin_signatures().by_type
+    signatures = (known[FORMAT, type][0] for type in columns.type.values if (FORMAT, type) in known)
+    is_literal = not any(signature.aliases for signature in signatures)
     default = net_placement(file.header)
     placements = {
         key: read_placement(*key).within(default) for key in set(zip(engines, devices, strict=True))
