@@ -40,6 +40,6 @@ def summarise(graph: Graph) -> Info:
         missing_weights=sum(not blobs.tensor[blob] for blob in weights),
         parameters=total(sampled[blob].elements for blob in weights),
         weight_bytes=total(sampled[blob].bytes for blob in weights),
-        flops=total(cost.flops for cost in op_costs(graph)),
+        flops=total(cost.flops for cost in op_costs(graph, sampled)),
         peak_activation_bytes=peak_activation_bytes(graph, sampled),
     )

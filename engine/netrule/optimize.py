@@ -95,15 +95,12 @@ def optimize(
     for stretch in stretches:
         if verify and (stretch.rounds or not changes_results):
             doubts += _verify(graph, job, stretch, inputs)
-    verification = (
-        "off"
-        if not verify
-        else "structure"
-        if changes_results
-        else "partly"
-        if doubts
-        else "values"
-    )
+    if not verify:
+        verification = "off"
+    elif changes_results:
+        verification = "structure"
+    else:
+        verification = "partly" if doubts else "values"
     ops = len(graph.ops_in_order()), len(new_graph.ops_in_order())
     return (
         new_files,

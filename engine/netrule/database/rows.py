@@ -240,10 +240,10 @@ class Rows:
         return {name: [pair[index] for pair in pairs] for index, name in enumerate(names)}
 
     def _costs(self) -> Columns:
-        from netrule.ops.summary import op_costs
+        from netrule.ops.summary import op_costs, sample_types
 
         graph = self.graph
-        rows, costs = graph.ops_in_order(), op_costs(graph)
+        rows, costs = graph.ops_in_order(), op_costs(graph, sample_types(graph))
         rows = rows[ids(cost.position for cost in costs)]
         names = ("type", "flops", "parameters", "bytes_read", "bytes_written")
         return {"op": rows} | {n: [_fits(getattr(cost, n)) for cost in costs] for n in names}

@@ -56,12 +56,10 @@ def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -
     return infer_onnx(program, given)
 
 
-def op_costs(graph: Graph) -> list[Cost]:
+def op_costs(graph: Graph, types: Sequence[TensorType]) -> list[Cost]:
+    """Return each op's cost, given the graph's `sample_types`."""
     program = to_program(graph)
-    types, weights = (
-        _inferred(graph, program, _at_sample_batch(program)),
-        set(program.weights.values()),
-    )
+    weights = set(program.weights.values())
     costs = []
     for op in program.ops:
         inputs, outputs = [types[b] for b in op.inputs], [types[b] for b in op.outputs]

@@ -20,7 +20,8 @@ def with_interface(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) 
     if outputs:
         is_result = ports.is_output & (ports.net == MAIN_NET)
         form = ports.form[is_result].max(initial=Form.LIST)
-        results = ids({**sources, **final}[name] for name in dict.fromkeys(outputs))
+        latest = sources | final
+        results = ids(latest[name] for name in dict.fromkeys(outputs))
         new = Ports.of(len(results), blob=results, form=form, is_output=True)
         ports = Ports.concat([ports.take(~is_result), new])
         # An update of state is part of the cut only if a result needs it.
