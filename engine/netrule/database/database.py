@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from netrule.database.on_demand import lazy_columns, lazy_table
@@ -34,6 +35,25 @@ _COSTLY = ("costs", "twins", "metadata")
 """The tables that need shapes, weights or another pass over the file."""
 
 
+class Contents(NamedTuple):
+    """What lets a query be skipped. Other rows in the tables come with another such object."""
+
+    formats: frozenset[str]
+    kinds: frozenset[str]
+    """Of the ops, with the type in place of an opaque op's kind."""
+
+
+class Shown(Protocol):
+    """Some models' tables, from graphs in memory or from a catalog."""
+
+    connection: duckdb.DuckDBPyConnection
+    contents: Contents
+
+    def execute(self, statement: str) -> None: ...
+
+    def provide(self, names: Iterable[str], shapes: bool) -> None: ...
+
+
 class Database:
     """Fills each table when it is first asked for, and again once the graphs have changed."""
 
@@ -44,7 +64,7 @@ class Database:
                 config |= {"threads": 1, "async_threads": 0}
             config["lock_configuration"] = True
         self.connection = duckdb.connect(config=config)
-        self.graphs = graphs
+        self.graphs, self.contents = graphs, _contents(graphs)
         self._types: list[Sequence[TensorType]] | None = None
         self._filled: set[str] = set()
         self._views: set[str] = set()
@@ -52,7 +72,7 @@ class Database:
 
     def show(self, graphs: Sequence[Graph], same_types: bool = False) -> None:
         """Show other graphs. With `same_types`, each blob id keeps the type inferred for it."""
-        self.graphs = graphs
+        self.graphs, self.contents = graphs, _contents(graphs)
         self._filled.clear()
         if not same_types:
             self._types = None
@@ -119,6 +139,16 @@ class Database:
                 _with_new_weights(*pair) for pair in zip(self._types, self.graphs, strict=True)
             ]
         return self._types
+
+
+def _contents(graphs: Sequence[Graph]) -> Contents:
+    used = (
+        graph.settings[settings]
+        for graph in graphs
+        for settings in np.unique(graph.ops.settings[graph.ops.alive]).tolist()
+    )
+    kinds = frozenset(settings.kind or settings.type for settings in used)
+    return Contents(frozenset(graph.format for graph in graphs), kinds)
 
 
 def _infer(graphs: Sequence[Graph]) -> list[Sequence[TensorType]]:

@@ -7,29 +7,30 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Generic
 
 import duckdb
-import numpy as np
 import pyarrow as pa
+from typing_extensions import TypeVar
 
-from netrule.database.database import Database
+from netrule.database.database import Contents, Database, Shown
 from netrule.database.sql_text import identifier, literal, words
 from netrule.errors import NetruleError, Place, error
-from netrule.graph.graph import Graph
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, given_name
 from netrule.language.compiler import Compiler
 from netrule.matching.parameters import parameter_value
 from netrule.matching.read_only import checked_sql
 
 MAX_QUERY_SECONDS = 120
+_D = TypeVar("_D", bound=Shown, covariant=True, default=Database)
 
 
-class Session:
+class Session(Generic[_D]):
     """With `dry`, relations are only bound, and have no rows."""
 
     def __init__(
         self,
-        database: Database,
+        database: _D,
         compiler: Compiler,
         parameters: Mapping[str, object],
         dry: bool = False,
@@ -37,8 +38,7 @@ class Session:
         self._dry = dry
         self._may_have_rows: dict[str, bool] = {}
         self.database, self.compiler, self.parameters = database, compiler, parameters
-        self._graphs: Sequence[Graph] = ()
-        self._kinds: set[str | None] = set()
+        self._contents: Contents | None = None
         self._current: set[str] = set()
         self._macros: set[str] = set()
 
@@ -59,11 +59,11 @@ class Session:
     def may_apply(self, name: str) -> bool:
         """Whether some graph has the format that a rewrite asks for. Compiling it costs more."""
         chunk = self.compiler.library.chunks.get(name)
-        return not chunk or chunk.format in (None, *(g.format for g in self.database.graphs))
+        return not chunk or chunk.format in (None, *self.database.contents.formats)
 
     def may_match(self, needs: Needs) -> bool:
         self._notice_changes()
-        if any(self._kinds.isdisjoint(kinds) for kinds in needs.kinds):
+        if any(self.database.contents.kinds.isdisjoint(kinds) for kinds in needs.kinds):
             return False
         for name in needs.rows - self._may_have_rows.keys():
             # Within its own recursion, a relation is given the benefit of the doubt.
@@ -87,16 +87,10 @@ class Session:
                 self._compute(self.compiler.compiled_relation(name))
 
     def _notice_changes(self) -> None:
-        if self._graphs is not self.database.graphs:
-            self._graphs = self.database.graphs
+        if self._contents is not self.database.contents:
+            self._contents = self.database.contents
             self._current.clear()
             self._may_have_rows.clear()
-            used = (
-                graph.settings[settings]
-                for graph in self._graphs
-                for settings in np.unique(graph.ops.settings[graph.ops.alive]).tolist()
-            )
-            self._kinds = {settings.kind or settings.type for settings in used}
 
     def _compute(self, relation: CompiledRelation) -> None:
         group = self.compiler.recursion_group(relation.name)

@@ -1,0 +1,105 @@
+"""What an audit found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import duckdb
+
+SEVERITIES = ("error", "warning", "note")
+
+
+class Check(NamedTuple):
+    id: str
+    severity: str
+    reason: str
+    """The comment above the check."""
+
+
+class Finding(NamedTuple):
+    check: str
+    severity: str
+    path: str
+    """Relative to the working folder, if the file is under it."""
+    line: int | None
+    """From 1, in a text file."""
+    message: str
+    help: str | None
+    position: int | None
+    """That of the op which it is about. For a blob, that is its writer or else its first reader."""
+    op_type: str | None
+    blob_name: str | None
+    fingerprint: str
+    """Stays the same while ops and lines move. Equal findings in one file share it."""
+    model: int | None
+    """An id in the tables, like `op`. None for a file that could not be read."""
+    op: int | None
+
+
+class Group(NamedTuple):
+    """The findings of one check in one file."""
+
+    check: str
+    severity: str
+    path: str
+    size: int
+    first: Sequence[Finding]
+    """At most three."""
+
+
+class ModelSummary(NamedTuple):
+    model: int
+    path: str
+    format: str
+    ops: int
+    parameters: int | None
+    structure: str
+    """Equal for models of one architecture."""
+    errors: int
+    warnings: int
+    notes: int
+
+
+class OpCount(NamedTuple):
+    type: str
+    ops: int
+    models: int
+
+
+class Counts(NamedTuple):
+    read: int
+    """The models that this audit read."""
+    unchanged: int
+    """Those that it took from the catalog."""
+    unreadable: int
+    passed_over: int
+    """Files that are plainly no models."""
+    ignored: int
+    """Findings that the configuration ignores."""
+    in_baseline: int
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Findings that are ignored, or in the baseline, appear only in `counts`."""
+
+    checks: Mapping[str, Check]
+    """All that ran."""
+    groups: Sequence[Group]
+    """By severity, then check, then path."""
+    findings: Callable[[], Iterator[Finding]] = field(repr=False)
+    """Yields every finding, in the order of `groups` and then of the net."""
+    models: Sequence[ModelSummary]
+    inventory: Sequence[OpCount]
+    """Every op type, the one in most models first."""
+    blockers: Mapping[str, Sequence[OpCount]]
+    """For each target, the op types that it cannot run, the one that blocks most models first."""
+    counts: Counts
+    connection: duckdb.DuckDBPyConnection = field(repr=False)
+    """Has the tables of the catalog."""
+
+    def total(self, severity: str) -> int:
+        return sum(group.size for group in self.groups if group.severity == severity)
