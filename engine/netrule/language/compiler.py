@@ -29,7 +29,7 @@ from netrule.language.compiled import (
     given_name,
 )
 from netrule.language.declared_ops import constant
-from netrule.language.functions import describe
+from netrule.language.functions import FUNCTIONS, describe
 from netrule.language.library import Library, builtin_library
 from netrule.language.parser import parse_declaration
 from netrule.language.query import QueryBuilder, column_types
@@ -56,7 +56,7 @@ class Compiler:
         self.library = library
         self.parameters: dict[str, s.Param] = {}
         """The parameters that compiled rules use, by their macro's name."""
-        self._done: dict[str, Any] = {}
+        self._done: dict[tuple[str, str], Any] = {}
         self._unfinished: dict[str, Columns] = {}
         self._layers: dict[str, int] = {}
         self._lock = threading.RLock()
@@ -69,7 +69,7 @@ class Compiler:
         return self.library.chunks[name].keyword if name in self.library.chunks else None
 
     def relation_names(self) -> list[str]:
-        return [*tables(), *self.library.names("relation")]
+        return [*tables(), *self.library.names("relation", "rewrite")]
 
     def relation(self, name: str) -> Columns | None:
         if name in tables():
@@ -77,7 +77,10 @@ class Compiler:
         with self._lock:
             if name in self._unfinished:
                 return self._unfinished[name]
-        return self.compiled_relation(name).columns if self.keyword(name) == "relation" else None
+        return self.compiled_relation(name).columns if self._is_relation(name) else None
+
+    def _is_relation(self, name: str) -> bool:
+        return self.keyword(name) in ("relation", "rewrite") and name not in FUNCTIONS
 
     def parameter(self, name: str, path: str) -> tuple[str, str] | None:
         if (chunk := self.library.parameters(path).get(name)) is None:
@@ -94,22 +97,24 @@ class Compiler:
         return macro, type(default).__name__
 
     def compiled_relation(self, name: str) -> CompiledRelation:
-        return self._once(name, self._layered_relation)
+        return self._once("relation", name, self._layered_relation)
 
     def rewrite(self, name: str) -> CompiledRewrite:
-        return self._once(name, lambda rule: RewriteCompiler(rule, QueryBuilder(self)).compile())
+        return self._once(
+            "rewrite", name, lambda rule: RewriteCompiler(rule, QueryBuilder(self)).compile()
+        )
 
     def check(self, name: str) -> CompiledCheck:
-        return self._once(name, self._check)
+        return self._once("check", name, self._check)
 
-    def _once(self, name: str, build: Callable[[Any], _T]) -> _T:
+    def _once(self, form: str, name: str, build: Callable[[Any], _T]) -> _T:
         with self._lock:
-            if name not in self._done:
+            if (form, name) not in self._done:
                 try:
-                    self._done[name] = build(self.library.find(name))
+                    self._done[form, name] = build(self.library.find(name))
                 except NetruleError as problem:
-                    self._done[name] = problem
-            result: _T = self._done[name]
+                    self._done[form, name] = problem
+            result: _T = self._done[form, name]
         if isinstance(result, NetruleError):
             raise result
         return result
@@ -175,19 +180,41 @@ class Compiler:
 
     # Relations
 
-    def _layered_relation(self, relation: s.Relation) -> CompiledRelation:
+    def _layered_relation(self, relation: s.Relation | s.Rewrite) -> CompiledRelation:
         message = f"relations may build on each other at most {MAX_LAYERS} deep"
         if len(self._unfinished) >= MAX_LAYERS:
             raise error("too_deep", message, relation.place)
-        compiled = self._relation(relation)
+        if isinstance(relation, s.Rewrite):
+            relation = self._as_relation(relation)
+            types = {column.name: "any" for column in relation.columns}
+        else:
+            types = {column.name: _declared_type(column) for column in relation.columns}
+        compiled = self._relation(relation, types)
         used = (name for clause in compiled.clauses for name in clause.needs.relations)
         self._layers[relation.name] = 1 + max((self._layers.get(n, 0) for n in used), default=0)
         if self._layers[relation.name] > MAX_LAYERS:
             raise error("too_deep", message, relation.place)
         return compiled
 
-    def _relation(self, relation: s.Relation) -> CompiledRelation:
-        types = {column.name: _declared_type(column) for column in relation.columns}
+    def _as_relation(self, rule: s.Rewrite) -> s.Relation:
+        """Return a rewrite's matches, with a column for each label and variable."""
+        terms: list[s.Node] = []
+        for clause in rule.body.clauses:
+            if isinstance(clause, s.Assignment):
+                terms.append(clause.target)
+            elif isinstance(clause, s.Op | s.Call):
+                terms += clause.children()
+        terms = [term.value if isinstance(term, s.Keyword) else term for term in terms]
+        kinds = {kind for op in rule.body.clauses if isinstance(op, s.Op) for kind in op.kinds}
+        others = {"_", *self.library.parameters(rule.place.path)}
+        columns = {
+            term.name: s.RelationColumn(term.place, term.name, False, None)
+            for term in sorted(terms, key=lambda term: (term.place.line, term.place.column))
+            if isinstance(term, s.Variable) and term not in kinds and term.name not in others
+        }
+        return s.Relation(rule.place, rule.name, rule.doc, [*columns.values()], [rule.body], None)
+
+    def _relation(self, relation: s.Relation, types: dict[str, str]) -> CompiledRelation:
         if len(types) < len(relation.columns):
             raise error("duplicate_name", "two columns have one name", relation.place)
         given = [column.name for column in relation.columns if column.given]
