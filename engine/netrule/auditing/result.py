@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,6 +33,7 @@ class Finding(NamedTuple):
     """That of the op which it is about. For a blob, that is its writer or else its first reader."""
     op_type: str | None
     blob_name: str | None
+    """The blob that it is about, or the op's first output."""
     fingerprint: str
     """Stays the same while ops and lines move. Equal findings in one file share it."""
     model: int | None
@@ -98,8 +100,8 @@ class Audit:
     blockers: Mapping[str, Sequence[OpCount]]
     """For each target, the op types that it cannot run, the one that blocks most models first."""
     counts: Counts
-    connection: duckdb.DuckDBPyConnection = field(repr=False)
-    """Has the tables of the catalog."""
+    tables: Callable[[], AbstractContextManager[duckdb.DuckDBPyConnection]] = field(repr=False)
+    """Opens the catalog's tables. The file is not held otherwise, so that others can use it."""
 
     def total(self, severity: str) -> int:
         return sum(group.size for group in self.groups if group.severity == severity)
