@@ -13,7 +13,9 @@ from netrule.formats.caffe2 import messages
 
 MAX_TEXT_BYTES = 256 << 20
 _MAX_DEPTH = 100
-_OLD_DEVICE_ID = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*)|\bcuda_gpu_id\b""")
+_STRING_OR_COMMENT = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|#.*"""
+_OLD_DEVICE_ID = re.compile(rf"({_STRING_OR_COMMENT})|\bcuda_gpu_id\b")
+_STRUCTURE = re.compile(_STRING_OR_COMMENT + r"|(?P<open>[{<])|(?P<close>[}>])|(?P<word>\w+)")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19\x1b-\x1f]")
 
 
@@ -24,7 +26,7 @@ def looks_like_text(head: bytes) -> bool:
 
 def parse(data: bytes, path: str, message: str = "NetDef") -> Any:
     """Return the message that `data` spells, in its `messages.raw` class."""
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+    text = _decoded(data)
     current = text
     if "cuda_gpu_id" in text:
         # Padded to the old name's width, so that columns in errors stay right.
@@ -38,6 +40,32 @@ def parse(data: bytes, path: str, message: str = "NetDef") -> Any:
         cause = re.sub(r"^\d+(:\d+)? : ", "", str(problem)).removeprefix(f"'{source}': ")
         place = Place(path, line, column, text=source if column and len(source) < 200 else "")
         raise error("bad_text_net", f"this is not a valid text NetDef: {cause}", place) from None
+
+
+def op_lines(data: bytes) -> list[int]:
+    """Return the line on which each op of a valid text net starts, without those of nested nets."""
+    text = _decoded(data)
+    lines: list[int] = []
+    line, counted, depth, field = 1, 0, 0, ""
+    start: int | None = None
+    for token in _STRUCTURE.finditer(text):
+        if token["open"]:
+            if depth == 0 and field == "op":
+                start = token.start() if start is None else start
+                line, counted = line + text.count("\n", counted, start), start
+                lines.append(line)
+                # In `op: [{...}, {...}]`, each later op starts at its brace.
+                start = None
+            depth += 1
+        elif token["close"]:
+            depth -= 1
+        elif token["word"] and depth == 0:
+            field, start = token["word"], token.start()
+    return lines
+
+
+def _decoded(data: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
 
 
 def render(net: bytes, path: str) -> bytes:
