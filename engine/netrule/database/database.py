@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from netrule.database.on_demand import lazy_columns, lazy_table
-from netrule.database.rows import Rows, empty_table
+from netrule.database.rows import table_of
 from netrule.database.sql_text import identifier, literal, words
 from netrule.graph.graph import Graph
 from netrule.graph.tables import SHAPE_COLUMNS, tables
@@ -160,8 +160,7 @@ def _infer(graphs: Sequence[Graph]) -> list[Sequence[TensorType]]:
 def _rows(
     graphs: Sequence[Graph], name: str, types: Sequence[Sequence[TensorType]] | None = None
 ) -> pa.Table:
-    each = (Rows(graph, i, types[i] if types else None) for i, graph in enumerate(graphs))
-    return pa.concat_tables([rows.table(name) for rows in each] or [empty_table(name)])
+    return table_of(graphs, name, types)
 
 
 def _with_new_weights(types: Sequence[TensorType], graph: Graph) -> list[TensorType]:

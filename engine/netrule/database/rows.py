@@ -46,6 +46,30 @@ def empty_table(name: str) -> pa.Table:
     return pa.schema({n: _ARROW[column.sql_type] for n, column in columns.items()}).empty_table()
 
 
+def tables_of(
+    graphs: Sequence[Graph], numbers: Sequence[int], names: Iterable[str]
+) -> dict[str, pa.Table]:
+    """Return tables of the models with these numbers, with inferred shapes, each in one chunk."""
+    from netrule.ops.summary import blob_types
+
+    names = list(names)
+    types = [blob_types(graph) for graph in graphs] if "blobs" in names else None
+    return {name: table_of(graphs, name, types, numbers) for name in names}
+
+
+def table_of(
+    graphs: Sequence[Graph],
+    name: str,
+    types: Sequence[Sequence[TensorType]] | None = None,
+    numbers: Sequence[int] | None = None,
+) -> pa.Table:
+    """Return one table. Without `types`, only stored tensors have one."""
+    numbers = numbers or range(len(graphs))
+    each = (Rows(graph, numbers[i], types[i] if types else None) for i, graph in enumerate(graphs))
+    parts = [rows.table(name) for rows in each] or [empty_table(name)]
+    return pa.concat_tables(parts).combine_chunks()
+
+
 class Rows:
     """Builds tables for the graph of model number `model`.
 
