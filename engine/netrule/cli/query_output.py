@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import json
-import math
 import sys
 from decimal import Decimal
 from typing import Any
@@ -14,8 +13,7 @@ import duckdb
 
 from netrule.cli.output import show_table
 from netrule.errors import error
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from netrule.inert import finite, spreadsheet_cell
 
 
 def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
@@ -42,13 +40,13 @@ def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
         show_table(names, rows)
     elif format == "json":
         keys = [name if name not in names[:i] else f"{name}_{i}" for i, name in enumerate(names)]
-        lines = (
-            json.dumps(_finite(dict(zip(keys, row, strict=True))), default=str) for row in rows
-        )
+        lines = (json.dumps(finite(dict(zip(keys, row, strict=True))), default=str) for row in rows)
         print("[" + ",\n ".join(lines) + "]")
     else:
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in (names, *rows))
+        csv.writer(text, lineterminator="\n").writerows(
+            map(spreadsheet_cell, row) for row in (names, *rows)
+        )
         sys.stdout.buffer.write(text.getvalue().encode())
 
 
@@ -57,19 +55,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Decimal):
         return int(value) if value.as_tuple().exponent == 0 else float(value)
     return value
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become text."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_finite, value))
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _inert(value: Any) -> Any:
-    """Keep a spreadsheet from taking text for a formula."""
-    if isinstance(value, list | dict | bool):
-        return json.dumps(value, default=str, ensure_ascii=False)
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
