@@ -35,6 +35,8 @@ class Table(NamedTuple):
     columns: Mapping[str, Column]
     sql: str | None
     """The query of a view."""
+    on_request: bool = False
+    """Whether it reads weights or is slow to fill, so that a catalog holds it only when asked."""
 
 
 @cache
@@ -46,6 +48,7 @@ def tables() -> dict[str, Table]:
             entry["doc"],
             {column: Column(*spec) for column, spec in entry["columns"].items()},
             entry.get("sql"),
+            entry.get("on_request", False),
         )
         for name, entry in entries.items()
     }
