@@ -2,38 +2,53 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from netrule.errors import Diagnostic, NetruleError, Place, error
-from netrule.formats.caffe2.model_files import open_net, paired
-from netrule.formats.caffe2.net_file import NetFile
-from netrule.formats.caffe2.pairing import Folder
+from netrule.formats import strangers
+from netrule.formats.caffe2.file_names import Family, families
 from netrule.formats.files import Files
+from netrule.formats.listing import list_folder, walk
 from netrule.formats.onnx.model_file import has_model_fields, is_onnx
 from netrule.formats.onnx.model_files import open_onnx
 from netrule.formats.source import Source
+
+
+class Entry(NamedTuple):
+    """What one file turned out to be."""
+
+    path: Path
+    format: str | None = None
+    """Without a model or a problem, it is an init net, a twin, or else none of ours."""
+    model: Files | None = None
+    problem: NetruleError | None = None
+    """With a model too, this is about one of its other files, and it is open without them."""
 
 
 def open_model(model: Path | bytes, init: Path | bytes | None = None) -> Files:
     """Return the one model at a path, or in some bytes."""
     if isinstance(model, bytes) or not model.is_dir():
         source = Source("<net>" if isinstance(model, bytes) else str(model), model)
-        is_emptied = source.size == 0 and source.name.lower().endswith(".onnx")
-        if not (is_onnx(source) or is_emptied):
+        if not _is_onnx(source):
+            from netrule.formats.caffe2.model_files import open_net
+
             return open_net(source, init)
         if init is not None:
             raise error("bad_option", "an ONNX model has no init net", source.name)
         return open_onnx(source)
-    folder = Folder(model)
-    nets, others = folder.models(), _onnx_files(folder)
-    paths = sorted([*(net.name for net in nets), *map(str, others)])
-    if len(paths) == 1:
-        return paired(folder, nets[0], init) if nets else open_model(others[0], init)
-    if paths:
-        message = f"this folder has {len(paths)} models:" + "".join(f"\n    {p}" for p in paths)
+    found = families(model, list_folder(model)[0])
+    entries = [entry for family in found for entry in examine(family, family.names)]
+    models = [e for e in entries if e.model or (e.problem and e.format == "onnx")]
+    if len(models) == 1:
+        ((path, _, files, problem),) = models
+        return files if files and not problem and init is None else open_model(path, init)
+    if models:
+        paths = "".join(f"\n    {path}" for path in sorted(entry.path for entry in models))
+        message = f"this folder has {len(models)} models:{paths}"
         raise error("several_models", message, str(model), "name one of these files")
-    reasons = [reason for problem in folder.problems() for reason in problem.diagnostics]
+    reasons = [reason for e in entries if e.problem for reason in e.problem.diagnostics]
     raise NetruleError(
         Diagnostic("no_model", "this folder has no model", Place(str(model))), *reasons
     )
@@ -44,29 +59,65 @@ def find_models(path: Path) -> tuple[list[Files], list[NetruleError]]:
     if not path.is_dir():
         return [open_model(path)], []
     models: list[Files] = []
-    problems: list[NetruleError] = []
-    for parent, children, _ in os.walk(path):
-        children[:] = sorted(child for child in children if not child.startswith("."))
-        folder = Folder(Path(parent))
-        others = _onnx_files(folder)
-        items: list[NetFile | Path] = [*folder.models(), *others]
-        for item in items:
+    problems: list[NetruleError | None] = []
+    for listing in walk([path]).values():
+        families = listing.families(listing.folder)
+        entries = sorted((e for part in families for e in examine(*part)), key=lambda e: e.path)
+        models += [entry.model for entry in entries if entry.model and not entry.problem]
+        problems += [listing.problem, *(entry.problem for entry in entries)]
+    return models, [problem for problem in dict.fromkeys(problems) if problem]
+
+
+def examine(family: Family, names: Sequence[str]) -> Iterator[Entry]:
+    """Yield an entry for each of some of a family's files."""
+    others = []
+    for name in names:
+        path = family.folder / name
+        if entry := _as_onnx(path):
+            yield entry
+        else:
+            others.append(name)
+    if others:
+        yield from _as_caffe2(family, others)
+
+
+def _is_onnx(source: Source) -> bool:
+    return is_onnx(source) or (source.size == 0 and _has_onnx_suffix(source.name))
+
+
+def _has_onnx_suffix(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
+def _as_onnx(path: Path) -> Entry | None:
+    is_named = _has_onnx_suffix(path.name)
+    try:
+        source = Source(str(path), path, lazy=not is_named)
+        if not (_is_onnx(source) if is_named else has_model_fields(source)):
+            return None
+        is_named = True
+        return Entry(path, "onnx", open_onnx(source))
+    except NetruleError as problem:
+        return Entry(path, "onnx", None, problem.with_traceback(None)) if is_named else None
+
+
+def _as_caffe2(family: Family, names: Sequence[str]) -> Iterator[Entry]:
+    from netrule.formats.caffe2.model_files import ModelFiles, paired
+    from netrule.formats.caffe2.pairing import Folder
+
+    folder = Folder(family)
+    models, nets = folder.models(names), folder.nets(names)
+    for name in names:
+        path, net = family.folder / name, folder.read(name)
+        if isinstance(net, NetruleError):
+            if _has_onnx_suffix(name):
+                yield Entry(path, "onnx", None, strangers.refusal(path) or net)
+            else:
+                yield Entry(path, None, None, net if strangers.matters(path, net) else None)
+        elif net in models:
             try:
-                models.append(open_model(item) if isinstance(item, Path) else paired(folder, item))
+                yield Entry(path, "caffe2", paired(folder, net))
             except NetruleError as problem:
-                problems.append(problem)
-        problems += [problem for problem in folder.problems(others) if problem not in problems]
-    return models, problems
-
-
-def _onnx_files(folder: Folder) -> list[Path]:
-    """Return the files that are ONNX models, or are named as such and no Caffe2 nets."""
-
-    def seems_onnx(path: Path) -> bool:
-        try:
-            return path.suffix.lower() == ".onnx" or has_model_fields(Source(str(path), path, True))
-        except NetruleError:
-            return False
-
-    strangers = (path for path in folder.files if isinstance(folder.read(path), NetruleError))
-    return list(filter(seems_onnx, strangers))
+                yield Entry(path, "caffe2", ModelFiles(net, sources=(path.absolute(),)), problem)
+        else:
+            yield Entry(path, "caffe2" if name in nets else None)

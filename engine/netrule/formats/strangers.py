@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
+from pathlib import Path
 
 from netrule.errors import NetruleError, error
+from netrule.formats import wire
+from netrule.formats.caffe2.file_names import has_net_suffix, is_named_net
+from netrule.formats.source import Source, Span
 
+_HEAD_BYTES = 4096
+_FIELDS_WALKED = 100_000
+_LFS_POINTER = rb"\A(\xef\xbb\xbf)?version https://git-lfs"
+_NET_START = re.compile(
+    rb"\A([\n\x12\x1a *2:BJ](?=.{0,300}[\x00-\x08\x0e-\x19])|(\xef\xbb\xbf)?\s*"
+    rb"(#|(name|op|type|num_workers|device_option|arg|external_\w+|partition_info)\b))",
+    re.DOTALL,
+)
+_TEXT_OP = re.compile(rb"(?m)^\s*(op\s*:?\s*[{<]\s*(input|output|type)\b|external_(in|out)put\s*:)")
+_FOREIGN = ("a TensorFlow graph", "a Caffe 1 net", "a TensorFlow Lite model")
 _SIGNS: list[tuple[bytes, str, str | None]] = [
     (
-        rb"\A(\xef\xbb\xbf)?version https://git-lfs",
+        _LFS_POINTER,
         "a Git LFS pointer",
         "fetch the real file with `git lfs pull`",
     ),
@@ -38,5 +53,47 @@ def recognise(head: bytes, path: str) -> NetruleError | None:
     for sign, description, help in _SIGNS:
         if re.search(sign, head, re.DOTALL):
             message = f"this seems to be {description}, not a Caffe2 or ONNX model"
-            return error("not_a_model", message, path, help)
+            id = "foreign_model" if description in _FOREIGN else "not_a_model"
+            return error("lfs_pointer" if sign == _LFS_POINTER else id, message, path, help)
     return None
+
+
+def refusal(path: Path) -> NetruleError | None:
+    return recognise(_head(path), str(path))
+
+
+def may_be_net(path: Path) -> bool:
+    """Whether a file starts as a NetDef can. This spares reading a large file of another kind."""
+    return bool(_NET_START.match(_head(path)))
+
+
+def matters(path: Path, problem: NetruleError) -> bool:
+    """Whether a file that does not load was meant to be a model.
+
+    Repositories are full of files that share the suffixes: tensors, label maps, tokenizers.
+    """
+    id, head = problem.diagnostics[0].id, _head(path)
+    if id == "bad_text_net" and _TEXT_OP.search(head):
+        return True
+    if not has_net_suffix(path.name):
+        return False
+    if id not in ("not_a_model", "bad_text_net", "too_large") or is_named_net(path.name):
+        return True
+    is_text_net = _TEXT_OP.search(head.replace(b"\0", b"").lstrip(b"\xff\xfe"))
+    return bool(is_text_net) or (path.suffix.lower() == ".pb" and not _is_protobuf(path))
+
+
+def _is_protobuf(path: Path) -> bool:
+    source = Source(str(path), path, lazy=True)
+    try:
+        list(islice(wire.walk(Span(source, 0, source.size)), _FIELDS_WALKED))
+    except wire.Malformed:
+        return False
+    return True
+
+
+def _head(path: Path) -> bytes:
+    try:
+        return Source(str(path), path, lazy=True).read(0, _HEAD_BYTES)
+    except NetruleError:
+        return b""

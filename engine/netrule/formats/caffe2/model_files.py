@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from netrule.formats.caffe2 import messages, save, value_info
+from netrule.formats.caffe2.file_names import VALUE_INFO
 from netrule.formats.caffe2.init_net import Stored, read_tensors
 from netrule.formats.caffe2.net_file import NetFile, read_binary, read_net
 from netrule.formats.caffe2.pairing import Folder
@@ -88,16 +89,16 @@ def open_net(source: Source, init: Path | bytes | None) -> ModelFiles:
     """Return the model whose net is in a file or in memory."""
     net = read_net(source)
     if source.path is not None:
-        return paired(Folder(Path(source.name).parent), net, init)
+        return paired(Folder.around(Path(source.name)), net, init)
     given = _read_init(init)
     return ModelFiles(net, given, sources=_paths(given))
 
 
 def paired(folder: Folder, net: NetFile, given: Path | bytes | None = None) -> ModelFiles:
     """Return `net` with the files of `folder` that go with it."""
-    info = folder.path / value_info.FILE_NAME
+    info = folder.path / VALUE_INFO
     declared = value_info.read_value_info(info) if info.is_file() else {}
-    fed = dict.fromkeys(declared, f"listed in {value_info.FILE_NAME}")
+    fed = dict.fromkeys(declared, f"listed in {VALUE_INFO}")
     init = _read_init(given) or folder.init_for(net)
     return ModelFiles(net, init, declared, fed, sources=(*_paths(net, init), info.absolute()))
 

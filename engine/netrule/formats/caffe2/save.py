@@ -13,9 +13,10 @@ import numpy as np
 from netrule.errors import error
 from netrule.formats.atomic import Writer, write_files
 from netrule.formats.caffe2 import text, value_info
+from netrule.formats.caffe2.file_names import VALUE_INFO, has_net_suffix
 from netrule.formats.caffe2.net_file import MAX_FILE_BYTES, read_binary
-from netrule.formats.caffe2.pairing import Folder, has_net_suffix
 from netrule.formats.caffe2.write_init import write_init
+from netrule.formats.listing import list_folder
 from netrule.formats.source import Source
 from netrule.graph.graph import Role
 from netrule.graph.tensors import TensorType
@@ -48,9 +49,10 @@ def save(files: ModelFiles, folder: Path, as_text: bool) -> None:
             raise error(
                 "unwritable_file", message, str(twin), "remove it, or choose another folder"
             )
-    info, types = folder / value_info.FILE_NAME, _input_types(files)
+    info, types = folder / VALUE_INFO, _input_types(files)
     content = value_info.render_value_info(types)
-    if info.is_file() and any(has_net_suffix(p) and p not in writers for p in Folder(folder).files):
+    others = list_folder(folder)[0] if info.is_file() else ()
+    if any(has_net_suffix(name) and folder / name not in writers for name in others):
         theirs = value_info.read_value_info(info)
         if {name: theirs[name] for name in files.net.free_names if name in theirs} != types:
             message = "this describes other nets in the folder, and does not fit the new one"

@@ -11,7 +11,6 @@ from netrule.formats.caffe2.stored import DTYPE_NUMBERS, DTYPES
 from netrule.formats.source import Source
 from netrule.graph.tensors import TensorType
 
-FILE_NAME = "value_info.json"
 _FORM = 'the form is {"data": [1, [1, 3, 224, 224]]}: a Caffe2 element type and a shape'
 
 

@@ -1,0 +1,123 @@
+"""List the files of folder trees, with what shows whether they have changed."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from netrule.errors import NetruleError, error
+from netrule.formats.caffe2.file_names import (
+    LOOSE_WORDS,
+    Family,
+    families,
+    is_named_init,
+    key,
+)
+
+ABSENT = "absent"
+
+
+class Listing(NamedTuple):
+    folder: Path
+    """As the user spelt it."""
+    stamps: Mapping[str, str]
+    """Of each of its files, by name."""
+    wanted: set[str]
+    """The files that were asked for."""
+    problem: NetruleError | None = None
+
+    def families(self, folder: Path) -> Iterator[tuple[Family, list[str]]]:
+        """Yield each family that has wanted files, with those. `folder` is its path for them."""
+        for family in families(folder, self.stamps):
+            if wanted := [name for name in family.names if name in self.wanted]:
+                yield family, wanted
+
+
+def stamp_of(path: str | os.PathLike[str]) -> str:
+    """Return text that changes when a file does, even if its modification time is set back."""
+    try:
+        return _stamp(os.stat(path))  # noqa: PTH116 (no Path for each of many files)
+    except (OSError, ValueError):
+        return ABSENT
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def list_folder(folder: Path) -> tuple[dict[str, str], list[str]]:
+    """Return the stamp of each file, and the folders, without hidden ones or links to folders."""
+    stamps, folders = {}, []
+    try:
+        with os.scandir(folder) as scan:
+            entries = [entry for entry in scan if not entry.name.startswith(".")]
+    except OSError as problem:
+        raise error("unreadable_file", str(problem.strerror), str(folder)) from None
+    for entry in entries:
+        try:
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.name)
+            elif stat.S_ISREG((status := entry.stat()).st_mode):
+                stamps[entry.name] = _stamp(status)
+        except OSError:
+            stamps[entry.name] = ABSENT
+    return stamps, sorted(folders)
+
+
+def walk(
+    paths: Iterable[Path], is_excluded: Callable[[Path, bool], bool] | None = None
+) -> dict[Path, Listing]:
+    """Return each folder that `paths` reach, by its real path, once however often they do.
+
+    `is_excluded` gets a real path, and whether it is a folder.
+    """
+    listings: dict[Path, Listing] = {}
+    children: dict[Path, list[str]] = {}
+
+    def visit(folder: Path, real: Path) -> Listing:
+        if real not in listings:
+            try:
+                stamps, children[real] = list_folder(folder)
+                listings[real] = Listing(folder, stamps, set())
+            except NetruleError as problem:
+                listings[real] = Listing(folder, {}, set(), problem)
+        return listings[real]
+
+    def want(listing: Listing, real: Path, names: Iterable[str]) -> None:
+        listing.wanted.update(
+            name for name in names if not (is_excluded and is_excluded(real / name, False))
+        )
+
+    for path in paths:
+        if stat.S_ISDIR(_mode(path)):
+            waiting = [(path, path.resolve())]
+            while waiting:
+                folder, real = waiting.pop()
+                if not (is_excluded and is_excluded(real, True)):
+                    listing = visit(folder, real)
+                    want(listing, real, listing.stamps)
+                    waiting += [(folder / n, real / n) for n in reversed(children.get(real, []))]
+        else:
+            real = path.parent.resolve()
+            listing = visit(path.parent, real)
+            stamps = {**listing.stamps, path.name: stamp_of(path)}
+            listing = listings[real] = listing._replace(stamps=stamps, problem=None)
+            want(listing, real, _with_its_nets(path.name, stamps))
+    return listings
+
+
+def _mode(path: Path) -> int:
+    try:
+        return path.stat().st_mode
+    except OSError as problem:
+        raise error("unreadable_file", str(problem.strerror), str(path)) from None
+
+
+def _with_its_nets(name: str, others: Iterable[str]) -> list[str]:
+    """An init net that is named by itself, as by a commit hook, stands for its models."""
+    if not is_named_init(name):
+        return [name]
+    return [other for other in others if key(other, LOOSE_WORDS) == key(name, LOOSE_WORDS)]
