@@ -7,7 +7,8 @@ from collections import Counter
 import numpy as np
 
 from netrule.graph.graph import MAIN_NET, Form, Graph, Role
-from netrule.ops.summary import blob_types, op_costs, peak_activation_bytes, sample_types, total
+from netrule.ops.cost import op_costs
+from netrule.ops.summary import blob_types, peak_activation_bytes, sample_types, total
 from netrule.report import Info, Port
 
 _OUTPUT_EVIDENCE = {
@@ -40,6 +41,6 @@ def summarise(graph: Graph) -> Info:
         missing_weights=sum(not blobs.tensor[blob] for blob in weights),
         parameters=total(sampled[blob].elements for blob in weights),
         weight_bytes=total(sampled[blob].bytes for blob in weights),
-        flops=total(cost.flops for cost in op_costs(graph, sampled)),
+        flops=total(op_costs(graph, sampled).flops),
         peak_activation_bytes=peak_activation_bytes(graph, sampled),
     )

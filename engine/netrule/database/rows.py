@@ -1,49 +1,33 @@
-"""The rows of each table for one graph, as Arrow."""
+"""The rows of each table for some graphs, as Arrow. A table is built once for all the graphs."""
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from netrule.database.sql_text import printable
-from netrule.graph.columns import NONE, ids, ranks, roots
-from netrule.graph.graph import MAIN_NET, Edges, Form, Graph, Role
+from netrule.database import arrow
+from netrule.database.arrow import Columns
+from netrule.database.fillers import FILLERS
+from netrule.graph.columns import NONE, coded, ids, objects, ranks, roots, sums
+from netrule.graph.graph import Edges, Form, Graph, Role
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT, tables
-from netrule.graph.tensors import UNKNOWN, Array, Dim, SizesType, TensorType
-from netrule.graph.twins import twins
+from netrule.graph.tensors import UNKNOWN, Array, SizesType, TensorType
+from netrule.graph.union import union
 
-_ARROW = {
-    "BIGINT": pa.int64(),
-    "DOUBLE": pa.float64(),
-    "VARCHAR": pa.string(),
-    "BOOLEAN": pa.bool_(),
-}
-_ARROW |= {f"{name}[]": pa.list_(type) for name, type in _ARROW.items()}
-_VALUE_COLUMNS = {
-    (False, int): "i",
-    (False, bool): "i",
-    (False, float): "f",
-    (False, str): "s",
-    (True, int): "ints",
-    (True, float): "floats",
-    (True, str): "strings",
-}
-_EMPTY_LIST_COLUMNS = {"ints": "ints", "floats": "floats", "strs": "strings"}
 _DEVICE = ("device_type", "device_id", "node_name")
-_FACTS = ("opsets", "functions", "function_ops", "metadata", "external_data")
-"""The tables that only a format can fill."""
 
-Columns = dict[str, Any]
+Types = Sequence[Sequence[TensorType]]
 
 
 def empty_table(name: str) -> pa.Table:
-    columns = tables()[name].columns
-    return pa.schema({n: _ARROW[column.sql_type] for n, column in columns.items()}).empty_table()
+    return arrow.schema(name).empty_table()
 
 
 def tables_of(
@@ -52,116 +36,163 @@ def tables_of(
     """Return tables of the models with these numbers, with inferred shapes, each in one chunk."""
     from netrule.ops.summary import blob_types
 
+    if not graphs:
+        return {name: empty_table(name) for name in names}
     names = list(names)
-    types = [blob_types(graph) for graph in graphs] if "blobs" in names else None
-    return {name: table_of(graphs, name, types, numbers) for name in names}
+    rows = _Rows(graphs, numbers, [blob_types(g) for g in graphs] if "blobs" in names else None)
+    return {name: rows.table(name) for name in names}
 
 
 def table_of(
-    graphs: Sequence[Graph],
-    name: str,
-    types: Sequence[Sequence[TensorType]] | None = None,
-    numbers: Sequence[int] | None = None,
+    graphs: Sequence[Graph], name: str, types: Types | None = None, structure: bool = True
 ) -> pa.Table:
-    """Return one table. Without `types`, only stored tensors have one."""
-    numbers = numbers or range(len(graphs))
-    each = (Rows(graph, numbers[i], types[i] if types else None) for i, graph in enumerate(graphs))
-    parts = [rows.table(name) for rows in each] or [empty_table(name)]
-    return pa.concat_tables(parts).combine_chunks()
+    """Return one table of models 0, 1 and so on.
 
-
-class Rows:
-    """Builds tables for the graph of model number `model`.
-
-    `types` gives each blob's inferred type. Without it, only stored tensors have one.
+    Without `types`, only stored tensors have one. Without `structure`, that column is NULL.
     """
+    if not graphs:
+        return empty_table(name)
+    return _Rows(graphs, range(len(graphs)), types, structure).table(name)
 
-    def __init__(self, graph: Graph, model: int, types: Sequence[TensorType] | None) -> None:
-        self.graph, self.flow, self.model, self.types = graph, graph.flow, model, types
-        self.base = model << MODEL_SHIFT
+
+class _Rows:
+    """A method builds each table, from the union of the graphs and with the ids of that union."""
+
+    def __init__(
+        self,
+        graphs: Sequence[Graph],
+        numbers: Sequence[int],
+        types: Types | None,
+        structure: bool = True,
+    ) -> None:
+        self.graphs, self.numbers = graphs, ids(numbers)
+        self.types, self.structure = types, structure
+        self._known_ids: dict[str, Array] = {}
+
+    @cached_property
+    def graph(self) -> Graph:
+        return union(self.graphs)
 
     def table(self, name: str) -> pa.Table:
-        columns: Columns = self._facts(name) if name in _FACTS else getattr(self, f"_{name}")()
-        count = len(next(iter(columns.values())))
-        columns["model"] = pa.array(np.full(count, self.model))
-        arrays = {}
-        for column, (type, _) in tables()[name].columns.items():
+        build = getattr(self, f"_{name}", None)
+        columns: Columns = build() if build else self._graph_by_graph(name)
+        arrays = []
+        for column, spec in tables()[name].columns.items():
             values = columns[column]
-            if type in ENTITY_TABLES and not isinstance(values, pa.Array):
-                values = _unless_none(np.asarray(values, np.int64), self.base)
-            arrays[column] = _arrow(values, tables()[name].columns[column].sql_type)
-        return pa.table(arrays)
+            if spec.type in ENTITY_TABLES and column != "model":
+                is_shifted = isinstance(values, pa.Array)
+                values = values if is_shifted else arrow.unless_none(self._ids(spec.type)[values])
+            arrays.append(arrow.array(values, spec.sql_type))
+        return pa.Table.from_arrays(arrays, schema=arrow.schema(name))
+
+    def _ids(self, entity: str) -> Array:
+        """Return the id in the tables of each row of the graphs, and a spare NONE."""
+        if entity not in self._known_ids:
+            part = ENTITY_TABLES.get(entity, entity)
+            counts = ids(len(getattr(graph, part)) for graph in self.graphs)
+            shifted = np.repeat(self.numbers << MODEL_SHIFT, counts) + ranks(counts)
+            self._known_ids[entity] = np.append(shifted, NONE)
+        return self._known_ids[entity]
+
+    def _keyed(self, entity: str, rows: Array) -> Columns:
+        return {entity: rows, "model": self._ids(entity)[rows] >> MODEL_SHIFT}
+
+    def _graph_by_graph(self, table: str) -> Columns:
+        """Return a table that has a filler, or else is stated by each graph's format."""
+        specs = tables()[table].columns
+        fill = pkgutil.resolve_name(FILLERS[table]) if table in FILLERS else None
+        parts = [fill(graph) if fill else _stated(graph, table) for graph in self.graphs]
+        counts = [len(next(iter(part.values()), ())) for part in parts]
+        columns: Columns = {"model": np.repeat(self.numbers, counts)}
+        for name in specs.keys() - {"model"}:
+            values = [
+                value
+                for part, count in zip(parts, counts, strict=True)
+                if count
+                for value in part.get(name, [None] * count)
+            ]
+            columns[name] = values
+            if specs[name].type in ENTITY_TABLES:
+                own = ids(NONE if value is None else value for value in values)
+                columns[name] = pa.array(own + (columns["model"] << MODEL_SHIFT), mask=own == NONE)
+        return columns
 
     def _models(self) -> Columns:
-        graph = self.graph
-        stated = {name: values or [None] for name, values in self._facts("models").items()}
-        own = {"path": graph.path, "format": graph.format, "init_path": graph.init_path}
-        return stated | {name: [value] for name, value in own.items()}
+        from netrule.graph.structure import structures
 
-    def _facts(self, table: str) -> Columns:
-        graph = self.graph
-        rows = list(graph.facts.rows(table, graph)) if graph.facts else []
-        return {
-            name: [row.get(name, NONE if type in ENTITY_TABLES else None) for row in rows]
-            for name, (type, _) in tables()[table].columns.items()
+        graph, count = self.graph, len(self.graphs)
+        model_of_net = np.repeat(np.arange(count), [len(own.nets) for own in self.graphs])
+        stated = [_stated(own, "models") for own in self.graphs]
+        columns: Columns = {
+            name: [own.get(name, [None])[0] for own in stated]
+            for name in tables()["models"].columns
+        }
+        blobs, ops = graph.blobs, graph.ops
+        weights = np.flatnonzero(blobs.alive & (blobs.role == Role.WEIGHT) & ~blobs.omitted)
+        sizes = objects(tensor and tensor.type.elements for tensor in blobs.tensor[weights])
+        if self.structure:
+            columns["structure"] = structures(graph, model_of_net, count)
+        return columns | {
+            "model": self.numbers,
+            **{
+                n: [getattr(own, n) for own in self.graphs] for n in ("path", "format", "init_path")
+            },
+            "op_count": np.bincount(model_of_net[ops.net[ops.alive]], minlength=count),
+            "parameters": arrow.sizes(sums(sizes, model_of_net[blobs.net[weights]], count)),
         }
 
     def _nets(self) -> Columns:
         nets = self.graph.nets
         return {
-            "net": np.arange(len(nets)),
+            **self._keyed("net", np.arange(len(nets))),
             "name": [net.name for net in nets],
             "type": [net.type for net in nets],
-            "owner": [net.owner for net in nets],
+            "owner": ids(net.owner for net in nets),
             "argument": [net.argument or None for net in nets],
             **self._devices(ids(net.placement for net in nets)),
         }
 
     def _ops(self) -> Columns:
-        graph, flow = self.graph, self.flow
+        graph, flow = self.graph, self.graph.flow
         rows = np.flatnonzero(graph.ops.alive)
-        ops = graph.ops.take(rows)
+        ops, blob_ids, keys = graph.ops.take(rows), self._ids("blob"), self._keyed("op", rows)
         inputs, input_offsets = self._lists(flow.reads, rows)
         outputs, output_offsets = self._lists(flow.writes, rows)
         placements, placement = flow.placement
-
-        def shared(value: Callable[[Settings], object], type: str) -> pa.Array:
-            return _arrow([value(settings) for settings in graph.settings], type).take(ops.settings)
-
+        shared = {
+            name: arrow.array([getattr(settings, name) for settings in graph.settings], "VARCHAR")
+            for name in ("type", "kind", "problem", "domain")
+        }
+        own_settings = np.concatenate([own.ops.settings for own in self.graphs])[rows]
         return {
-            "op": rows,
+            **keys,
+            **arrow.taken(shared, ops.settings),
             "net": ops.net,
             "position": ops.position,
-            "nested": ops.net != MAIN_NET,
-            "type": shared(lambda s: s.type, "VARCHAR"),
-            "kind": shared(lambda s: s.kind, "VARCHAR"),
+            "nested": flow.is_nested[ops.net],
             "name": ops.name,
-            "inputs": pa.ListArray.from_arrays(input_offsets, inputs + self.base),
-            "outputs": pa.ListArray.from_arrays(output_offsets, outputs + self.base),
+            "inputs": pa.ListArray.from_arrays(input_offsets, blob_ids[inputs]),
+            "outputs": pa.ListArray.from_arrays(output_offsets, blob_ids[outputs]),
             "constant_inputs": pa.ListArray.from_arrays(input_offsets, flow.is_constant[inputs]),
-            "settings": ops.settings + self.base,
+            "settings": own_settings + (keys["model"] << MODEL_SHIFT),
             **_placed(placements, placement[rows], ("engine", *_DEVICE)),
             "pure": flow.is_pure[rows],
             "has_effect": flow.has_effect[rows],
-            "keeps_shape": shared(
-                lambda s: bool(s.signature and s.signature.keeps_shape), "BOOLEAN"
-            ),
+            "keeps_shape": graph.ops_where(lambda s: s.signature and s.signature.keeps_shape)[rows],
             "commutes": graph.ops_where(_commutes)[rows] & (np.diff(input_offsets) == 2),
             "is_gradient": ops.is_gradient,
-            "problem": shared(lambda s: s.problem, "VARCHAR"),
             "rule": ops.rule,
             "sources": ops.sources,
-            "domain": shared(lambda s: s.domain, "VARCHAR"),
+            "line": arrow.unless_none(np.concatenate(list(map(_lines, self.graphs)))[rows]),
         }
 
     def _lists(self, edges: Edges, rows: Array) -> tuple[Array, Array]:
         listed = edges.take(edges.slot != NONE)
         counts = np.bincount(listed.op, minlength=len(self.graph.ops))[rows]
-        blobs = listed.blob[np.argsort(listed.op, kind="stable")]
-        return blobs, np.append(0, np.cumsum(counts)).astype(np.int32)
+        return listed.blob[np.argsort(listed.op, kind="stable")], arrow.offsets(counts)
 
     def _blobs(self) -> Columns:
-        graph, flow = self.graph, self.flow
+        graph, flow = self.graph, self.graph.flow
         rows = np.flatnonzero(graph.blobs.alive)
         blobs = graph.blobs.take(rows)
         group = blobs.net * len(graph.names) + blobs.name
@@ -174,9 +205,12 @@ class Rows:
         if self.types is None:
             types = [tensor.type if tensor else UNKNOWN for tensor in blobs.tensor]
         else:
-            types = [self.types[row] for row in rows.tolist()]
+            pairs = zip(self.types, self.graphs, strict=True)
+            each = chain.from_iterable(own[: len(graph.blobs)] for own, graph in pairs)
+            types = objects(each)[rows].tolist()
+        held, chosen = coded([t.sizes if isinstance(t, SizesType) else None for t in types])
         return {
-            "blob": rows,
+            **self._keyed("blob", rows),
             "net": blobs.net,
             "name": self._names.take(blobs.name),
             "version": version,
@@ -184,7 +218,7 @@ class Rows:
             "evidence": blobs.evidence,
             "producer": flow.producer[rows],
             "written_at": flow.written_at[rows],
-            "last_read_at": _unless_none(flow.last_read_at[rows]),
+            "last_read_at": arrow.unless_none(flow.last_read_at[rows]),
             "read_count": flow.read_count[rows],
             "is_output": flow.is_output[rows],
             "is_constant": flow.is_constant[rows],
@@ -193,23 +227,23 @@ class Rows:
             "overwrites": blobs.overwrites,
             "chain": roots(parents)[rows],
             "omitted": blobs.omitted,
-            **_typed(types),
-            **_held_sizes(types),
+            **arrow.type_columns(types),
+            **{f"as_{n}": c for n, c in arrow.taken(arrow.shape_columns(held), chosen).items()},
         }
 
     def _edges(self) -> Columns:
         edges = self.graph.edges
         return {
-            "op": edges.op,
+            **self._keyed("op", edges.op),
             "blob": edges.blob,
-            "slot": _unless_none(edges.slot),
+            "slot": arrow.unless_none(edges.slot),
             "direction": pa.array(["read", "write"]).take(edges.writes.astype(np.int8)),
         }
 
     def _ports(self) -> Columns:
         ports = self.graph.ports
         return {
-            "port": np.arange(len(ports)),
+            **self._keyed("port", np.arange(len(ports))),
             "blob": ports.blob,
             "direction": pa.array(["input", "output"]).take(ports.is_output.astype(np.int8)),
             "form": _labels(Form, ports.form),
@@ -219,65 +253,81 @@ class Rows:
     def _args(self) -> Columns:
         graph = self.graph
         rows = np.flatnonzero(graph.ops.alive)
-        counts = ids(len(settings.stored) for settings in graph.settings)
-        starts, used = np.cumsum(counts) - counts, graph.ops.settings[rows]
-        chosen = np.repeat(starts[used], counts[used]) + ranks(counts[used])
-        stored = ((a.name, a.value, "") for settings in graph.settings for a in settings.stored)
-        columns = {name: column.take(chosen) for name, column in _values(stored).items()}
-        return {"op": np.repeat(rows, counts[used]), **columns}
+        stored = [[(name, value, "") for name, value, _ in s.stored] for s in graph.settings]
+        users, columns = _spread(stored, graph.ops.settings[rows], arrow.value_columns)
+        return self._keyed("op", rows[users]) | columns
 
     def _settings(self) -> Columns:
-        entries = [
-            (self.base + index, (name, settings.args[name], argument.type))
-            for index, settings in enumerate(self.graph.settings)
-            if settings.signature
-            for name, argument in settings.signature.args.items()
-            if argument.type not in ("tensor", "net")
-        ]
-        return {"settings": [key for key, _ in entries], **_values(value for _, value in entries)}
+        return self._by_settings(_normalised, arrow.value_columns)
+
+    def _in_place_pairs(self) -> Columns:
+        def pairs(settings: Settings) -> list[tuple[int, int, bool]]:
+            spelt = settings.spelling
+            return [(*pair, pair in spelt.enforced) for pair in spelt.in_place] if spelt else []
+
+        def columns(rows: Sequence[tuple[int, int, bool]]) -> Columns:
+            types = {"input": "BIGINT", "output": "BIGINT", "enforced": "BOOLEAN"}
+            return {n: arrow.array([r[i] for r in rows], types[n]) for i, n in enumerate(types)}
+
+        return self._by_settings(pairs, columns)
+
+    def _by_settings(
+        self, rows: Callable[[Settings], Sequence[Any]], columns: Callable[[list[Any]], Columns]
+    ) -> Columns:
+        distinct, chosen = coded([settings for own in self.graphs for settings in own.settings])
+        users, spread = _spread(list(map(rows, distinct)), chosen, columns)
+        keys = self._ids("settings")[users]
+        return {"settings": keys, "model": keys >> MODEL_SHIFT, **spread}
 
     def _tensors(self) -> Columns:
         blobs = self.graph.blobs
-        rows = np.flatnonzero(blobs.alive & ~blobs.omitted & (blobs.tensor != None))  # noqa: E711
-        tensors = blobs.tensor[rows]
+        rows = np.flatnonzero(blobs.alive & ~blobs.omitted & blobs.tensor.astype(bool))
+        tensors = blobs.tensor[rows].tolist()
         return {
-            "blob": rows,
+            **self._keyed("blob", rows),
             "name": self._names.take(blobs.name[rows]),
-            **_typed([tensor.type for tensor in tensors]),
+            **arrow.type_columns([tensor.type for tensor in tensors]),
             "fill": [tensor.fill or None for tensor in tensors],
             "is_stored": [tensor.load is not None for tensor in tensors],
             **self._devices(blobs.placement[rows]),
         }
 
-    def _twins(self) -> Columns:
-        pairs = twins(self.graph)
-        return {"blob": list(pairs), "original": list(pairs.values())}
-
-    def _in_place_pairs(self) -> Columns:
-        pairs = [
-            (self.base + index, *pair, pair in settings.spelling.enforced)
-            for index, settings in enumerate(self.graph.settings)
-            if settings.spelling
-            for pair in settings.spelling.in_place
-        ]
-        names = ("settings", "input", "output", "enforced")
-        return {name: [pair[index] for pair in pairs] for index, name in enumerate(names)}
-
     def _costs(self) -> Columns:
-        from netrule.ops.summary import op_costs, sample_types
+        from netrule.ops.cost import op_costs
+        from netrule.ops.summary import sample_types
 
         graph = self.graph
-        rows, costs = graph.ops_in_order(), op_costs(graph, sample_types(graph))
-        rows = rows[ids(cost.position for cost in costs)]
-        names = ("type", "flops", "parameters", "bytes_read", "bytes_written")
-        return {"op": rows} | {n: [_fits(getattr(cost, n)) for cost in costs] for n in names}
+        costs = op_costs(graph, list(chain.from_iterable(map(sample_types, self.graphs))))
+        types = arrow.array([settings.type for settings in graph.settings], "VARCHAR")
+        counts = {name: arrow.sizes(getattr(costs, name)) for name in costs._fields[1:]}
+        return (
+            self._keyed("op", costs.op)
+            | counts
+            | {"type": types.take(graph.ops.settings[costs.op])}
+        )
 
     def _devices(self, chosen: Array) -> Columns:
         return _placed([p.within(Placement()) for p in self.graph.placements], chosen, _DEVICE)
 
     @cached_property
     def _names(self) -> pa.Array:
-        return _arrow(self.graph.names, "VARCHAR")
+        return arrow.array(self.graph.names, "VARCHAR")
+
+
+def _stated(graph: Graph, table: str) -> Columns:
+    rows = list(graph.facts.rows(table, graph)) if graph.facts else []
+    return {name: [row.get(name) for row in rows] for name in set().union(*rows)}
+
+
+def _lines(graph: Graph) -> Array:
+    """Return the line of each op of a text net. A nested op has that of its top-level owner."""
+    ops = graph.ops
+    if graph.op_lines is None:
+        return np.full(len(ops), NONE)
+    owner = ids(net.owner for net in graph.nets)[ops.net]
+    top = roots(np.where(owner == NONE, np.arange(len(ops)), owner))
+    lines: Array = np.append(ids(graph.op_lines()), NONE)[ops.record[top]]
+    return lines
 
 
 def _commutes(settings: Settings) -> bool:
@@ -285,21 +335,24 @@ def _commutes(settings: Settings) -> bool:
     return bool(signature and signature.commutative and not settings.args.get("broadcast"))
 
 
-def _arrow(values: Any, type: str) -> pa.Array:
-    if isinstance(values, pa.Array):
-        return values
-    try:
-        return pa.array(values, _ARROW[type])
-    except UnicodeEncodeError:
-        return pa.array([_printable(value) for value in values], _ARROW[type])
+def _normalised(settings: Settings) -> list[tuple[str, Any, str]]:
+    declared = settings.signature.args if settings.signature else {}
+    return [
+        (name, settings.args[name], argument.type)
+        for name, argument in declared.items()
+        if argument.type not in ("tensor", "net")
+    ]
 
 
-def _printable(value: Any) -> Any:
-    return printable(value) if isinstance(value, str) else value and list(map(printable, value))
-
-
-def _unless_none(values: Array, base: int = 0) -> pa.Array:
-    return pa.array(values + base, mask=values == NONE)
+def _spread(
+    groups: Sequence[Sequence[Any]], used: Array, columns: Callable[[list[Any]], Columns]
+) -> tuple[Array, Columns]:
+    """Give each user the rows of the group that it uses. Return the user of each, and the rows."""
+    counts = ids(map(len, groups))
+    starts = np.cumsum(counts) - counts
+    chosen = np.repeat(starts[used], counts[used]) + ranks(counts[used])
+    users = np.repeat(np.arange(len(used)), counts[used])
+    return users, arrow.taken(columns(list(chain.from_iterable(groups))), chosen)
 
 
 def _labels(enum: type[Role | Form], values: Array) -> pa.Array:
@@ -308,54 +361,5 @@ def _labels(enum: type[Role | Form], values: Array) -> pa.Array:
 
 def _placed(placements: Sequence[Placement], chosen: Array, names: Iterable[str]) -> Columns:
     types = tables()["ops"].columns
-    return {
-        name: _arrow([getattr(p, name) for p in placements], types[name].type).take(chosen)
-        for name in names
-    }
-
-
-def _fits(value: Any) -> Any:
-    return None if isinstance(value, int) and not -(2**63) <= value < 2**63 else value
-
-
-def _typed(types: Sequence[TensorType]) -> Columns:
-    index: dict[TensorType, int] = {}
-    chosen = ids(index.setdefault(type, len(index)) for type in types)
-    shapes = [type.shape for type in index]
-    columns = {
-        "dtype": ([type.dtype for type in index], "VARCHAR"),
-        "rank": ([None if shape is None else len(shape) for shape in shapes], "BIGINT"),
-        "shape": (
-            [s and [_fits(d) if isinstance(d, int) else None for d in s] for s in shapes],
-            "BIGINT[]",
-        ),
-        "dims": ([s and [None if d is None else str(d) for d in s] for s in shapes], "VARCHAR[]"),
-        "elements": ([_fits(type.elements) for type in index], "BIGINT"),
-        "bytes": ([_fits(type.bytes) for type in index], "BIGINT"),
-    }
-    return {name: _arrow(*column).take(chosen) for name, column in columns.items()}
-
-
-def _held_sizes(types: Sequence[TensorType]) -> Columns:
-    index: dict[tuple[Dim, ...] | None, int] = {}
-    held = (type.sizes if isinstance(type, SizesType) else None for type in types)
-    chosen = ids(index.setdefault(sizes, len(index)) for sizes in held)
-    columns = _typed([TensorType(None, sizes) for sizes in index])
-    return {f"as_{name}": columns[name].take(chosen) for name in ("shape", "dims")}
-
-
-def _values(entries: Iterable[tuple[str, Any, str]]) -> Columns:
-    """Spread each (name, value, declared type) over the columns of `args` and `settings`."""
-    columns: Columns = {name: [] for name in ("name", *_VALUE_COLUMNS.values())}
-    for name, value, declared in entries:
-        for column in columns.values():
-            column.append(None)
-        columns["name"][-1] = name
-        if value == () and declared:
-            columns[_EMPTY_LIST_COLUMNS[declared]][-1] = ()
-        elif value is not None and value != ():
-            is_list = isinstance(value, tuple)
-            chosen = _VALUE_COLUMNS[is_list, type(value[0] if is_list else value)]
-            columns[chosen][-1] = int(value) if chosen == "i" else value
-    types = tables()["args"].columns
-    return {name: _arrow(values, types[name].type) for name, values in columns.items()}
+    columns = {n: arrow.array([getattr(p, n) for p in placements], types[n].type) for n in names}
+    return arrow.taken(columns, chosen)

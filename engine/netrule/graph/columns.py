@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
-from typing import Any, Self
+from functools import cache
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from netrule.graph.tensors import Array
 
 NONE = -1
 """No row. Arrays indexed by id often have one spare element at the end for it."""
+
+_Item = TypeVar("_Item", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,30 +24,35 @@ class Columns:
     @classmethod
     def of(cls, count: int, **values: Any) -> Self:
         """Return `count` rows. A scalar, or a field's default, fills its column."""
-        columns = {}
-        for field in fields(cls):
-            value = values.get(field.name, field.metadata.get("fill", MISSING))
-            column = np.empty(count, field.metadata.get("dtype", np.int64))
-            column[...] = value
-            columns[field.name] = column
-        return cls(**columns)
+        columns = []
+        for name, (fill, dtype) in _layout(cls).items():
+            column = np.empty(count, dtype)
+            column[...] = values.get(name, fill)
+            columns.append(column)
+        return cls(*columns)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+        return cls(*[np.concatenate([getattr(p, name) for p in parts]) for name in _layout(cls)])
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(next(iter(vars(self).values())))
 
     def take(self, rows: Array) -> Self:
-        return replace(self, **{f.name: getattr(self, f.name)[rows] for f in fields(self)})
+        return type(self)(*[column[rows] for column in vars(self).values()])
 
     def update(self, rows: Any, **values: Any) -> Self:
         columns = {name: getattr(self, name).copy() for name in values}
         for name, value in values.items():
             columns[name][rows] = value
         return replace(self, **columns)
+
+
+@cache
+def _layout(table: Any) -> dict[str, tuple[Any, Any]]:
+    """Return the default and the element type of each column."""
+    described = {field.name: field.metadata for field in fields(table)}
+    return {n: (m.get("fill", MISSING), m.get("dtype", np.int64)) for n, m in described.items()}
 
 
 def ids(values: Iterable[int]) -> Array:
@@ -54,6 +62,26 @@ def ids(values: Iterable[int]) -> Array:
 def objects(values: Iterable[object]) -> Array:
     """Return a flat array of Python objects, even where they are tuples."""
     return np.fromiter(values, object)
+
+
+def coded(items: Sequence[_Item]) -> tuple[list[_Item], Array]:
+    """Return the distinct items in order of appearance, and each item's index among them."""
+    index: dict[_Item, int] = {}
+    codes = [index.setdefault(item, len(index)) for item in items]
+    return list(index), np.array(codes, np.int64)
+
+
+def sums(values: Array, owners: Array, count: int) -> list[int | None]:
+    """Add up each owner's Python integers, which cannot overflow. None makes a sum unknown.
+
+    >>> sums(objects([2, 3, None]), np.array([0, 0, 2]), 3)
+    [5, 0, None]
+    """
+    totals, is_unknown = np.zeros(count, object), values == None  # noqa: E711
+    np.add.at(totals, owners[~is_unknown], values[~is_unknown])
+    totals[owners[is_unknown]] = None
+    result: list[int | None] = totals.tolist()
+    return result
 
 
 def mask(size: int, rows: Any) -> Array:
@@ -74,7 +102,7 @@ def ranks(counts: Array) -> Array:
     >>> ranks(np.array([2, 0, 3])).tolist()
     [0, 1, 0, 1, 2]
     """
-    result: Array = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    result: Array = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
     return result
 
 
@@ -95,13 +123,15 @@ def roots(parent: Array) -> Array:
 
 def distinct_rows(*columns: Array) -> tuple[Array, Array]:
     """Return one row for each distinct combination of values, and each row's index among them."""
-    key = np.zeros(len(columns[0]), np.int64)
-    first = key
+    key, span = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
         shifted = column - column.min(initial=0)
-        key = key * (shifted.max(initial=0) + 1) + shifted
-        _, first, key = np.unique(key, return_index=True, return_inverse=True)
-    return first, key
+        width = int(shifted.max(initial=0)) + 1
+        if span * width >= 2**63:
+            key, span = np.unique(key, return_inverse=True)[1], len(key)
+        key, span = key * width + shifted, span * width
+    _, first, index = np.unique(key, return_index=True, return_inverse=True)
+    return first, index
 
 
 def split(values: Array, owners: Array, count: int) -> list[tuple[Any, ...]]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from netrule.graph.columns import NONE, distinct_rows, is_first, mask, objects, split
+from netrule.graph.columns import NONE, distinct_rows, ids, is_first, mask, objects, split
 from netrule.graph.graph import MAIN_NET, Edges, Role
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.signatures import slot_name
@@ -48,6 +48,12 @@ class Flow:
     def _by_op(self, edges: Edges) -> list[tuple[int, ...]]:
         listed = edges.slot != NONE
         return split(edges.blob[listed], edges.op[listed], len(self._graph.ops))
+
+    @cached_property
+    def is_nested(self) -> Array:
+        """For each net, whether an op holds it."""
+        result: Array = ids(net.owner for net in self._graph.nets) != NONE
+        return result
 
     @cached_property
     def producer(self) -> Array:
@@ -132,7 +138,7 @@ class Flow:
 
     def _pinned(self, held: Array) -> Array:
         blobs = self._graph.blobs
-        foreign = (blobs.role != Role.ACTIVATION) | (blobs.net != MAIN_NET) | blobs.omitted
+        foreign = (blobs.role != Role.ACTIVATION) | self.is_nested[blobs.net] | blobs.omitted
         result: Array = (held | foreign | self.is_output) & blobs.alive
         return result
 
@@ -145,11 +151,9 @@ class Flow:
         graph, edges = self._graph, self._graph.edges
         holds_names = self.has_effect | graph.ops_where(_holds_names)
         # An enforced pair binds only the ops that have that output.
-        for settings in np.unique(graph.ops.settings[graph.ops_where(_enforces)]):
-            spelling = graph.settings[settings].spelling
-            slots = [output for _, output in spelling.enforced] if spelling else []
-            writers = self.writes.op[np.isin(self.writes.slot, slots)]
-            holds_names[writers[graph.ops.settings[writers] == settings]] = True
+        for slot in {slot for settings in graph.settings for slot in _enforced_outputs(settings)}:
+            writes_it = mask(len(graph.ops), self.writes.op[self.writes.slot == slot])
+            holds_names |= writes_it & graph.ops_where(partial(_enforces, slot))
         holds_names[gone] = False
         return mask(self._blob_count, edges.blob[holds_names[edges.op]])
 
@@ -176,8 +180,12 @@ def _holds_names(settings: Settings) -> bool:
     return settings.signature is not None and settings.signature.aliases
 
 
-def _enforces(settings: Settings) -> bool:
-    return settings.spelling is not None and bool(settings.spelling.enforced)
+def _enforced_outputs(settings: Settings) -> list[int]:
+    return [output for _, output in settings.spelling.enforced] if settings.spelling else []
+
+
+def _enforces(slot: int, settings: Settings) -> bool:
+    return slot in _enforced_outputs(settings)
 
 
 def _is_scratch(settings: Settings, slot: int, count: int) -> bool:

@@ -137,6 +137,8 @@ class Graph:
     known_types: Mapping[int, TensorType] = field(default_factory=dict)
     """The types of some blobs by id, which hold whatever ops compute them."""
     facts: Facts | None = None
+    op_lines: Callable[[], Sequence[int]] | None = None
+    """For a net in text form, gives the line of each top-level op of the file."""
 
     @cached_property
     def flow(self) -> Flow:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,14 +26,12 @@ class TensorType(NamedTuple):
 
     @property
     def elements(self) -> int | None:
-        sizes = [dim for dim in self.shape or () if isinstance(dim, int)]
-        return None if self.shape is None or len(sizes) < len(self.shape) else math.prod(sizes)
+        return _elements(self.shape)
 
     @property
     def bytes(self) -> int | None:
-        if self.elements is None or str(self.dtype).removeprefix("q") not in np.sctypeDict:
-            return None
-        return self.elements * np.dtype(str(self.dtype).removeprefix("q")).itemsize
+        elements, width = _elements(self.shape), _width(self.dtype)
+        return None if elements is None or width is None else elements * width
 
     def __str__(self) -> str:
         dims = ("?" if dim is None else str(dim) for dim in self.shape or ())
@@ -41,6 +39,23 @@ class TensorType(NamedTuple):
 
 
 UNKNOWN = TensorType()
+
+
+def _elements(shape: tuple[Dim, ...] | None) -> int | None:
+    if shape is None:
+        return None
+    count = 1
+    for size in shape:
+        if not isinstance(size, int):
+            return None
+        count *= size
+    return count
+
+
+@cache
+def _width(dtype: str | None) -> int | None:
+    name = str(dtype).removeprefix("q")
+    return np.dtype(name).itemsize if name in np.sctypeDict else None
 
 
 class SizesType(TensorType):

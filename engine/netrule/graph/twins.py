@@ -55,3 +55,8 @@ def _digest(tensor: Tensor) -> bytes:
     if tensor.load not in _digests:
         _digests[tensor.load] = hashlib.sha256(_bytes(tensor)).digest()
     return _digests[tensor.load]
+
+
+def twin_columns(graph: Graph) -> dict[str, list[int]]:
+    pairs = twins(graph)
+    return {"blob": list(pairs), "original": list(pairs.values())}

@@ -10,30 +10,90 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from netrule.graph.columns import NONE, coded, ids, is_first, mask, objects, split, sums
+from netrule.graph.graph import Edges, Graph, Role
 from netrule.graph.program import Op
+from netrule.graph.settings import Settings
 from netrule.graph.signatures import builtin_signatures
-from netrule.graph.tensors import TensorType
-from netrule.ops.dims import concrete
+from netrule.graph.tensors import Array, TensorType
+
+
+class Costs(NamedTuple):
+    """Columns with a row for each top-level op, in running order. None is unknown."""
+
+    op: Array
+    flops: list[int | None]
+    parameters: list[int | None]
+    bytes_read: list[int | None]
+    bytes_written: list[int | None]
+
+
+def op_costs(graph: Graph, types: Sequence[TensorType]) -> Costs:
+    """Return the costs in a graph or a union of graphs, given each blob's type in a sample run."""
+    ops, flow = graph.ops, graph.flow
+    is_plain = graph.ops_where(lambda settings: not settings.interface)
+    rows = np.flatnonzero(is_plain & ~flow.is_nested[ops.net])
+    rows = rows[np.lexsort((ops.position[rows], ops.net[rows]))]
+    place = np.full(len(ops), NONE)
+    place[rows] = np.arange(len(rows))
+    reads, writes = (edges.take(place[edges.op] != NONE) for edges in (flow.reads, flow.writes))
+    is_input = (reads.slot != NONE) | _is_hidden(graph, reads)
+    inputs, outputs = reads.take(is_input), writes.take(writes.slot != NONE)
+    is_owner = mask(len(ops) + 1, ids(net.owner for net in graph.nets))
+    is_weight = graph.blobs.role[reads.blob] == Role.WEIGHT
+    weights = reads.take(is_weight & (is_input | is_owner[reads.op]))
+    weights = weights.take(is_first(weights.op * len(graph.blobs) + weights.blob))
+    distinct, type_of = coded(types)
+
+    def total(sizes: Array, edges: Edges) -> list[int | None]:
+        return sums(sizes[type_of[edges.blob]], place[edges.op], len(rows))
+
+    taken, made = (split(type_of[e.blob], place[e.op], len(rows)) for e in (inputs, outputs))
+    cases, case_of = coded(list(zip(ops.settings[rows].tolist(), taken, made, strict=True)))
+    counts = objects(
+        flops(graph.settings[s], [distinct[x] for x in xs], [distinct[ys[0]]]) if ys else None
+        for s, xs, ys in cases
+    )
+    lengths = objects(type.bytes for type in distinct)
+    parameters = total(objects(type.elements for type in distinct), weights)
+    return Costs(
+        rows, counts[case_of].tolist(), parameters, total(lengths, inputs), total(lengths, outputs)
+    )
+
+
+def _is_hidden(graph: Graph, reads: Edges) -> Array:
+    """Return which reads are of blobs that an op's signature names."""
+    result = graph.ops_where(lambda s: s.signature and s.signature.hidden)[reads.op]
+    for row in np.flatnonzero(result):
+        signature = graph.settings[graph.ops.settings[reads.op[row]]].signature
+        result[row] = signature and graph.blob_name(reads.blob[row]) in signature.hidden
+    return result
 
 
 def flops(
-    op: Op, input_types: Sequence[TensorType], output_types: Sequence[TensorType]
+    op: Op | Settings, input_types: Sequence[TensorType], output_types: Sequence[TensorType]
 ) -> int | None:
     """Return the operations of one run of the op, or None if its kind or a size is unknown."""
-    signature = builtin_signatures().get(op.kind or "")
+    kind = op.kind
+    signature = builtin_signatures().get(kind or "")
     if signature is None or signature.cost is None:
         return None
-    if signature.cost == "free" or (op.kind == "Dropout" and not op.args["training"]):
+    if signature.cost == "free" or (kind == "Dropout" and not op.args["training"]):
         return 0
-    types = (*input_types, output_types[0])
-    shapes = [shape for type in types if (shape := concrete(type.shape)) is not None]
+    types: Any = (*input_types, output_types[0])
+    shapes = [type.shape for type in types if type.elements is not None]
     return (
         _count(op, signature.cost, shapes[:-1], shapes[-1]) if len(shapes) == len(types) else None
     )
 
 
-def _count(op: Op, cost: str, inputs: Sequence[tuple[int, ...]], y: tuple[int, ...]) -> int:
+def _count(
+    op: Op | Settings, cost: str, inputs: Sequence[tuple[int, ...]], y: tuple[int, ...]
+) -> int:
     taken, made = math.prod(inputs[0]), math.prod(y)
     bias = made * (len(inputs) > 2 and op.kind != "MatMul")
     match cost:
@@ -51,7 +111,7 @@ def _count(op: Op, cost: str, inputs: Sequence[tuple[int, ...]], y: tuple[int, .
     return made
 
 
-def _inner_size(op: Op, a: tuple[int, ...]) -> int:
+def _inner_size(op: Op | Settings, a: tuple[int, ...]) -> int:
     axis = op.args.get("axis", op.args.get("axis_a"))
     if axis is None:
         return a[-2:][0 if op.args.get("trans_a") else -1]

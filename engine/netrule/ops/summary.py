@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,17 +11,7 @@ from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.program import Program
 from netrule.graph.tensors import TensorType
 from netrule.graph.to_program import to_program
-from netrule.ops.cost import flops
 from netrule.ops.inference import infer, input_types
-
-
-class Cost(NamedTuple):
-    position: int
-    type: str
-    flops: int | None
-    parameters: int | None
-    bytes_read: int | None
-    bytes_written: int | None
 
 
 def blob_types(graph: Graph) -> list[TensorType]:
@@ -54,27 +43,6 @@ def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -
     from netrule.ops.onnx_inference import infer_onnx
 
     return infer_onnx(program, given)
-
-
-def op_costs(graph: Graph, types: Sequence[TensorType]) -> list[Cost]:
-    """Return each op's cost, given the graph's `sample_types`."""
-    program = to_program(graph)
-    weights = set(program.weights.values())
-    costs = []
-    for op in program.ops:
-        inputs, outputs = [types[b] for b in op.inputs], [types[b] for b in op.outputs]
-        own_weights = weights.intersection((*op.inputs, *op.captured.values()))
-        costs.append(
-            Cost(
-                op.position,
-                op.type,
-                flops(op, inputs, outputs) if outputs else None,
-                total(types[blob].elements for blob in own_weights),
-                total(type.bytes for type in inputs),
-                total(type.bytes for type in outputs),
-            )
-        )
-    return costs
 
 
 def peak_activation_bytes(graph: Graph, types: Sequence[TensorType]) -> int | None:

@@ -17,6 +17,7 @@ from netrule.formats.caffe2.net_file import NetFile, read_binary, read_net
 from netrule.formats.caffe2.pairing import Folder
 from netrule.formats.caffe2.read import read_graph
 from netrule.formats.caffe2.roles import assign_roles
+from netrule.formats.caffe2.text import op_lines
 from netrule.formats.caffe2.write_net import write_net
 from netrule.formats.source import Source
 from netrule.graph.graph import MAIN_NET, Graph, Role
@@ -48,6 +49,9 @@ class ModelFiles:
     def graph(self, signatures: Signatures | None = None) -> Graph:
         known = signatures or builtin_signatures()
         graph = replace(read_graph(self.net, self.tensors, known), declared=self.declared)
+        if self.net.is_text:
+            origin = self.net.origin
+            graph = replace(graph, op_lines=cache(lambda: op_lines(origin.read(0, origin.size))))
         if init := self.init:
             names = list(dict.fromkeys([*graph.names, *init.columns.names]))
             as_graph = cache(lambda: ModelFiles(init).graph(known))

@@ -25,7 +25,8 @@ class OnnxFacts:
     external: ExternalData
 
     def rows(self, table: str, graph: Graph) -> Iterable[Row]:
-        rows: Iterable[Row] = getattr(self, f"_{table}")(graph)
+        find = getattr(self, f"_{table}", None)
+        rows: Iterable[Row] = find(graph) if find else ()
         return rows
 
     def _models(self, graph: Graph) -> Iterator[Row]:
