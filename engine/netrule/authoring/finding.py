@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from netrule.authoring.subjects import Files, compiler_for, graph_for, resolved, shown_match
 from netrule.database.database import Database
-from netrule.language.compiler import MODEL_COLUMN, Compiler
+from netrule.language.compiled import MODEL_COLUMN
+from netrule.language.compiler import Compiler
 from netrule.language.parser import parse_query
 from netrule.matching.parameters import check_names
 from netrule.matching.session import Session

@@ -70,6 +70,6 @@ def _entry(compiler: Compiler, keyword: str, declaration: syntax.Declaration) ->
             form += " inexact"
     queries = (query for used in queries_of(compiler, [name]).values() for query in used)
     macros = {macro for query in queries for macro in query.needs.parameters}
-    used = (compiler.parameters[macro] for macro in sorted(macros))
+    used = (compiler.parameter_of(macro) for macro in sorted(macros))
     parameters = [p.name + (f"={p.default.source}" if p.default else "") for p in used]
     return Entry(keyword, name, form, parameters, declaration.doc, declaration.place)

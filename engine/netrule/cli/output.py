@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from netrule.inert import one_line, printable
+
 FOUND, FAILED = 1, 2
 """The exit status for findings or a difference, and for a job that could not be done."""
-
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def show(text: object = "", file: TextIO | None = None) -> None:
     """Print a result, with escapes for whatever could command a terminal."""
     stream = file or sys.stdout
-    safe = _UNPRINTABLE.sub(_escape, str(text))
+    safe = printable(str(text))
     print(safe.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 
 
@@ -50,9 +49,4 @@ def _cell(value: object) -> str:
         return f"[{', '.join(map(_cell, value))}]"
     if value is None or isinstance(value, bool):
         return {None: "NULL", True: "true", False: "false"}[value]
-    return _UNPRINTABLE.sub(_escape, str(value)).replace("\n", "\\n")
-
-
-def _escape(found: re.Match[str]) -> str:
-    code = ord(found[0])
-    return f"\\x{code & 0xFF:02x}" if code < 0x100 or 0xDC80 <= code <= 0xDCFF else f"\\u{code:04x}"
+    return one_line(str(value))

@@ -6,12 +6,12 @@ They are read from `schema/ops/*.toml`; `schema/ops/README.md` gives the keys.
 from __future__ import annotations
 
 import math
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
+from netrule.caching import cached
 from netrule.resources import SCHEMA
 
 FORMATS = ("caffe2", "onnx")
@@ -150,6 +150,12 @@ class Signatures(Mapping[str, Signature]):
 @cache
 def builtin_signatures() -> Signatures:
     """Return the signatures in `schema/ops/`."""
+    return cached(_read_signatures, "signatures")
+
+
+def _read_signatures() -> Signatures:
+    import tomllib
+
     entries: dict[str, Any] = {}
     for path in sorted((SCHEMA / "ops").glob("*.toml")):
         entries = _merged(entries, tomllib.loads(path.read_text(encoding="utf-8")))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
+from netrule.caching import cached
 from netrule.resources import SCHEMA
 
 ENTITY_TABLES = {"model": "models", "net": "nets", "op": "ops", "blob": "blobs", "port": "ports"}
@@ -41,6 +41,12 @@ class Table(NamedTuple):
 
 @cache
 def tables() -> dict[str, Table]:
+    return cached(_read_tables, "tables")
+
+
+def _read_tables() -> dict[str, Table]:
+    import tomllib
+
     entries = tomllib.loads((SCHEMA / "tables.toml").read_text(encoding="utf-8"))
     return {
         name: Table(

@@ -11,10 +11,10 @@ from netrule.graph.signatures import count_range
 from netrule.language import syntax as s
 from netrule.language import tensor_functions
 from netrule.language.compiled import Build, CompiledRewrite, Query
-from netrule.language.functions import FUNCTIONS, describe
 from netrule.language.kinds import argument_hint, resolve_kind
-from netrule.language.query import QueryBuilder, column_types
+from netrule.language.query import QueryBuilder
 from netrule.language.scope import Value, named, render
+from netrule.language.value_types import FUNCTIONS, column_types, describe
 
 _DEVICE = ("device_type", "device_id", "node_name")
 SETTABLE = {

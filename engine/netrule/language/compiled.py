@@ -11,6 +11,10 @@ from netrule.graph.signatures import Signature
 from netrule.graph.tables import ENTITY_TABLES
 from netrule.language import syntax
 
+MAX_LAYERS = 40
+"""How deep relations, or packs, may build on each other."""
+MODEL_COLUMN = "the model"
+
 SQL_TYPES = {"bool": "BOOLEAN", "int": "BIGINT", "float": "DOUBLE", "str": "VARCHAR"}
 SQL_TYPES |= dict.fromkeys(ENTITY_TABLES, "BIGINT")
 SQL_TYPES |= {f"{name}[]": f"{type}[]" for name, type in SQL_TYPES.items()}
@@ -58,6 +62,8 @@ class CompiledRelation(NamedTuple):
     clauses: Sequence[Query]
     """Its rows are the union of these."""
     is_sql: bool
+    layers: int = 1
+    """How deep it builds on other relations."""
 
 
 class CompiledCheck(NamedTuple):

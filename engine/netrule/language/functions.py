@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from netrule.errors import Place, error
 from netrule.language import syntax
 from netrule.language.scope import Value, constant, subscript
+from netrule.language.value_types import FUNCTIONS, SAME, describe
 
 _COMPARISONS = {
     "==": operator.eq,
@@ -21,18 +22,10 @@ _COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_NOUNS = {
-    "str": "a text",
-    "bool": "a condition",
-    "int": "a number",
-    "float": "a number",
-    "op": "an op",
-}
 _NAME_HINTS = {
     "blob": 'a blob has columns, such as "x.name" and "x.shape"',
     "op": 'an op has columns, such as "op.type" and "op.kind"',
 }
-_SAME = ""
 
 
 def _known(values: Any) -> Any:
@@ -50,40 +43,31 @@ def _one_of(text: Any, choices: Any) -> Any:
     return sa.func.list_has_any(listed, sa.func.list_value(text, constant("*")))
 
 
-FUNCTIONS: dict[str, tuple[str, str, Callable[..., Any]]] = {
-    "len": ("list|text", "int", sa.func.len),
-    "abs": ("number", _SAME, sa.func.abs),
-    "min": ("any any", _SAME, lambda a, b: sa.case((a <= b, a), (a > b, b))),
-    "max": ("any any", _SAME, lambda a, b: sa.case((a >= b, a), (a < b, b))),
-    "product": ("list", "float", _product),
-    "smallest": ("list", "any", lambda values: sa.func.list_min(_known(values))),
-    "largest": ("list", "any", lambda values: sa.func.list_max(_known(values))),
-    "position": (
-        "list any",
-        "int",
-        lambda values, item: sa.func.list_position(values, item) - constant(1),
-    ),
-    "range": ("number", "int[]", sa.func.range),
-    "range_from": ("number number", "int[]", sa.func.range),
-    "reversed": ("list", _SAME, sa.func.list_reverse),
-    "take": ("list list", _SAME, lambda values, at: sa.func.list_select(values, _from_one(at))),
-    "lower": ("text", "str", sa.func.lower),
-    "starts_with": ("text text", "bool", sa.func.starts_with),
-    "ends_with": ("text text", "bool", sa.func.ends_with),
-    "matches": ("text text", "bool", sa.func.regexp_matches),
-    "one_of": ("text text", "bool", _one_of),
+_FUNCTIONS_IN_SQL: dict[str, Callable[..., Any]] = {
+    "len": sa.func.len,
+    "abs": sa.func.abs,
+    "min": lambda a, b: sa.case((a <= b, a), (a > b, b)),
+    "max": lambda a, b: sa.case((a >= b, a), (a < b, b)),
+    "product": _product,
+    "smallest": lambda values: sa.func.list_min(_known(values)),
+    "largest": lambda values: sa.func.list_max(_known(values)),
+    "position": lambda values, item: sa.func.list_position(values, item) - constant(1),
+    "range": sa.func.range,
+    "range_from": sa.func.range,
+    "reversed": sa.func.list_reverse,
+    "take": lambda values, at: sa.func.list_select(values, _from_one(at)),
+    "lower": sa.func.lower,
+    "starts_with": sa.func.starts_with,
+    "ends_with": sa.func.ends_with,
+    "matches": sa.func.regexp_matches,
+    "one_of": _one_of,
 }
-"""What each argument may be, the type of the result, and the SQL of each function."""
 
 AGGREGATES = ("count", "sum", "min", "max", "list")
 
 
 def _from_one(indices: Any) -> Any:
     return sa.func.list_transform(indices, sa.literal_column("lambda i: i + 1"))
-
-
-def describe(type: str) -> str:
-    return "a list" if type.endswith("[]") else _NOUNS.get(type, f"a {type}")
 
 
 def check_comparable(left: Value, right: Value, place: Place) -> None:
@@ -206,7 +190,7 @@ def _derived(sql: Any, operands: Sequence[Value]) -> Value:
 
 
 def call(node: syntax.Call, arguments: Sequence[Value]) -> Value:
-    takes, type, build = FUNCTIONS[node.name]
+    takes, type = FUNCTIONS[node.name]
     count = len(takes.split())
     if node.keywords:
         raise error("wrong_arity", f"{node.name} takes no named arguments", node.keywords[0].place)
@@ -222,9 +206,9 @@ def call(node: syntax.Call, arguments: Sequence[Value]) -> Value:
             raise error("wrong_type", message, written.place, _NAME_HINTS.get(argument.type))
     if takes == "any any":
         check_comparable(arguments[0], arguments[1], node.place)
-    sql = build(*(argument.sql for argument in arguments))
+    sql = _FUNCTIONS_IN_SQL[node.name](*(argument.sql for argument in arguments))
     sources = arguments if takes == "any any" else arguments[:1]
-    return _derived(sql, sources) if type == _SAME else Value(sql, type)
+    return _derived(sql, sources) if type == SAME else Value(sql, type)
 
 
 def repeats(node: syntax.Node) -> int:

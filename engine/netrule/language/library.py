@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
+from netrule.caching import digest
 from netrule.errors import Diagnostic, NetruleError, error, suggest
 from netrule.graph.signatures import Signatures, builtin_signatures
 from netrule.graph.tables import tables
 from netrule.language import syntax
 from netrule.language.declared_ops import to_signature
-from netrule.language.functions import FUNCTIONS
 from netrule.language.outline import Chunk, outline, read_text
 from netrule.language.parser import parse_declaration
+from netrule.language.value_types import FUNCTIONS
 from netrule.resources import RULES
 
 SUFFIX = ".rules"
@@ -25,7 +26,9 @@ _NAMED = ("relation", "rewrite", "check", "pack")
 class RuleFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.chunks = outline(read_text(path), str(path))
+        text = read_text(path)
+        self.digest = digest(str(path), text)
+        self.chunks = outline(text, str(path))
 
     def of(self, *keywords: str) -> list[Chunk]:
         return [chunk for chunk in self.chunks if chunk.keyword in keywords]
@@ -44,6 +47,8 @@ class Library:
         self._by_lower_case: dict[str, Chunk] = {}
         self._seen: set[Path] = set()
         self.roots = [self._add(path) for path in paths]
+        self.digest = digest(str(RULES), [file.digest for file in self.files.values()])
+        """Of all its files' paths and texts."""
 
     def find(self, name: str) -> syntax.Declaration | None:
         return parse_declaration(self.chunks[name]) if name in self.chunks else None
@@ -126,6 +131,7 @@ def builtin_library() -> Library:
     return Library(*builtin_paths().values())
 
 
+@cache
 def builtin_paths() -> dict[str, Path]:
     return {path.stem: path for path in sorted(RULES.glob(f"*{SUFFIX}"))}
 

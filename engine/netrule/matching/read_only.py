@@ -17,7 +17,7 @@ from netrule.database.sql_text import identifier, literal
 from netrule.errors import error
 from netrule.graph.tables import ENTITY_TABLES
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Query, given_name
-from netrule.language.functions import describe
+from netrule.language.value_types import describe
 
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat"}
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}

@@ -77,7 +77,7 @@ class Session(Generic[_D]):
         self._notice_changes()
         self.database.provide(needs.tables, needs.shapes)
         for macro in needs.parameters - self._macros:
-            value = parameter_value(self.compiler.parameters[macro], self.parameters)
+            value = parameter_value(self.compiler.parameter_of(macro), self.parameters)
             self._execute(
                 f"CREATE OR REPLACE MACRO {identifier(macro)}() AS {literal(value)}", None
             )
