@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from netrule.authoring import Found
+    from netrule.drawing.picture import Picture
     from netrule.optimize import Job
     from netrule.runtime import Runner
 
@@ -83,6 +84,21 @@ class Model:
         from netrule.authoring import find
 
         return find(pattern, self, rules=_listed(rules), parameters=parameters)
+
+    def draw(
+        self,
+        *,
+        op: int | None = None,
+        find: str | None = None,
+        check: str | None = None,
+        radius: int = 2,
+        rules: Iterable[PathLike] = (),
+        parameters: Mapping[str, object] | None = None,
+    ) -> Picture:
+        """Return a picture of the net, or of what is near an op, matches or a check's findings."""
+        from netrule.drawing.picture import draw
+
+        return draw(self, op, find, check, radius, _listed(rules), parameters or {})
 
     def optimize(
         self,

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from netrule.cli import convert, find, models, rules
+from netrule.cli import convert, draw, find, models, rules
 from netrule.cli.output import FAILED, say
 from netrule.errors import NetruleError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (models.info, models.sql, find.find, models.optimize, convert.convert, models.run):
     app.command()(command)
+app.command()(draw.draw)
 app.add_typer(rules.app, name="rules")
 
 

@@ -9,7 +9,8 @@ from typing import BinaryIO
 
 from netrule.auditing.result import SEVERITIES, Audit, Group, OpCount
 from netrule.inert import one_line
-from netrule.reports.wording import counted, groups_by_check, reason, summary
+from netrule.plurals import counted
+from netrule.reports.wording import groups_by_check, reason, summary
 
 FILES_PER_CHECK = 5
 """Of warnings and notes. Every file with an error is named."""

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from netrule.auditing.result import SEVERITIES, Audit, Group
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+from netrule.plurals import counted
 
 
 def groups_by_check(audit: Audit) -> dict[tuple[str, str], list[Group]]:

@@ -1,0 +1,5 @@
+"""Numbers of things, in words."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
