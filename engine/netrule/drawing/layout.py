@@ -75,7 +75,7 @@ def place(widths: Sequence[float], layers: Sequence[int], links: Sequence[Link])
         for sign in (1, -1):
             mirrored = [row[::sign] for row in downward]
             roots = _aligned(mirrored, neighbours, boxes)
-            drafts.append([sign * x for x in _compacted(mirrored, roots, sizes)])
+            drafts.append([sign * x for x in _compacted(mirrored, roots, sizes, segments)])
     return Placed(_balanced(drafts, sizes), lanes)
 
 
@@ -142,9 +142,13 @@ def _aligned(rows: Sequence[list[int]], before: Sequence[list[int]], boxes: int)
 
 
 def _compacted(
-    rows: Sequence[list[int]], roots: Sequence[int], sizes: Sequence[float]
+    rows: Sequence[list[int]],
+    roots: Sequence[int],
+    sizes: Sequence[float],
+    segments: Sequence[tuple[int, int]],
 ) -> list[float]:
-    """Pack the lines to the left, and then move each up to whatever is on its right."""
+    """Pack the lines to the left, and then move each toward any on its right that it links to."""
+    above, below = _neighbours(len(roots), [(roots[a], roots[b]) for a, b in segments])
     right: dict[int, dict[int, float]] = {root: {} for root in roots}
     waiting = dict.fromkeys(right, 0)
     for row in rows:
@@ -161,7 +165,8 @@ def _compacted(
             if not waiting[other]:
                 order.append(other)
     for root in reversed(order):
-        x[root] = min((x[other] - gap for other, gap in right[root].items()), default=x[root])
+        room = min((x[other] - gap for other, gap in right[root].items()), default=x[root])
+        x[root] = min(room, max(x[other] for other in (root, *above[root], *below[root])))
     return [x[root] for root in roots]
 
 
