@@ -10,7 +10,7 @@ from netrule.authoring import find
 from netrule.authoring.listing import listing
 from netrule.authoring.listing_reader import read_listing
 from netrule.authoring.subjects import OpRef
-from netrule.matching import session
+from netrule.database import instances
 
 DIAMOND = read_listing("x = input([1, 2])\na = Relu(x)\nb = Tanh(a)\nc = Sigmoid(a)\ny = Sub(b, c)")
 OTHER = read_listing("p = input([1, 2])\nq = Abs(p)\nr = Tanh(q)")
@@ -126,7 +126,8 @@ def test_a_recursion_may_compute_numbers(rules):
 
 def test_a_recursion_without_end_is_stopped(rules, monkeypatch):
     files = rules("relation up(n: int):\n  match n = 1\n  match up(m), m > 0, n = m + 1")
-    monkeypatch.setattr(session, "MAX_QUERY_SECONDS", 0.5)
+    monkeypatch.setattr(instances, "MAX_QUERY_SECONDS", 0.5)
+    monkeypatch.setattr(instances, "_shared", instances._shared.__wrapped__)
     with pytest.raises(NetruleError, match="too_slow"):
         find("up(n)", DIAMOND, rules=files)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import Protocol
 
 import duckdb
-import numpy as np
-import pyarrow as pa
 
+from netrule.database.contents import Contents, GraphContents
+from netrule.database.fillers import FILLERS
+from netrule.database.instances import connect, connect_to_shared
 from netrule.database.on_demand import lazy_columns, lazy_table
 from netrule.database.rows import table_of
 from netrule.database.sql_text import identifier, literal, words
@@ -17,37 +18,20 @@ from netrule.graph.graph import Graph
 from netrule.graph.tables import SHAPE_COLUMNS, tables
 from netrule.graph.tensors import TensorType
 
-MAX_QUERY_SECONDS = 120
-"""How long one query of a rule may run."""
-
-_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
-
-# The lock is instance-wide and final, so rules never share an instance with users' own queries.
-_LOCKED = _OFFLINE | {
-    "autoload_known_extensions": False,
-    "enable_external_access": False,
-    "python_enable_replacements": False,
-    "temp_directory": "",
-    "max_execution_time": MAX_QUERY_SECONDS * 1000,
-}
 _OPS_WORTH_THREADS = 50_000
-_COSTLY = ("costs", "twins", "metadata")
+_COSTLY = ("costs", "metadata", *FILLERS)
 """The tables that need shapes, weights or another pass over the file."""
-
-
-class Contents(NamedTuple):
-    """What lets a query be skipped. Other rows in the tables come with another such object."""
-
-    formats: frozenset[str]
-    kinds: frozenset[str]
-    """Of the ops, with the type in place of an opaque op's kind."""
 
 
 class Shown(Protocol):
     """Some models' tables, from graphs in memory or from a catalog."""
 
-    connection: duckdb.DuckDBPyConnection
-    contents: Contents
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """Its `max_execution_time` is MAX_QUERY_SECONDS, wherever users' rules run."""
+
+    @property
+    def contents(self) -> Contents: ...
 
     def execute(self, statement: str) -> None: ...
 
@@ -58,21 +42,27 @@ class Database:
     """Fills each table when it is first asked for, and again once the graphs have changed."""
 
     def __init__(self, graphs: Sequence[Graph], locked: bool) -> None:
-        config: dict[str, Any] = dict(_LOCKED if locked else _OFFLINE)
-        if locked:
-            if sum(len(graph.ops) for graph in graphs) < _OPS_WORTH_THREADS:
-                config |= {"threads": 1, "async_threads": 0}
-            config["lock_configuration"] = True
-        self.connection = duckdb.connect(config=config)
-        self.graphs, self.contents = graphs, _contents(graphs)
+        self.graphs, self._locked = graphs, locked
+        self.contents: Contents = GraphContents(graphs)
         self._types: list[Sequence[TensorType]] | None = None
         self._filled: set[str] = set()
         self._views: set[str] = set()
         self._has_shapes = False
+        self._temporary = "TEMP"
+
+    @cached_property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        if self._locked and not self._is_large:
+            return connect_to_shared()
+        return connect(self._locked, threads=True)
+
+    @property
+    def _is_large(self) -> bool:
+        return sum(len(graph.ops) for graph in self.graphs) >= _OPS_WORTH_THREADS
 
     def show(self, graphs: Sequence[Graph], same_types: bool = False) -> None:
         """Show other graphs. With `same_types`, each blob id keeps the type inferred for it."""
-        self.graphs, self.contents = graphs, _contents(graphs)
+        self.graphs, self.contents = graphs, GraphContents(graphs)
         self._filled.clear()
         if not same_types:
             self._types = None
@@ -94,25 +84,34 @@ class Database:
             self.provide(words(table.sql) & tables().keys(), shapes)
             if name not in self._views:
                 columns = ", ".join(map(identifier, table.columns))
-                self.execute(f"CREATE VIEW {name} ({columns}) AS {table.sql}")
+                self.execute(f"CREATE {self._temporary} VIEW {name} ({columns}) AS {table.sql}")
                 self._views.add(name)
 
     def provide_all(self) -> None:
-        """Make every table and view, with its comments. What is costly waits for a query."""
+        """Make every table and view, with its comments, in an instance for a user's own SQL.
+
+        What is costly waits for a query.
+        """
+        self.connection, self._temporary = connect(self._locked, self._is_large), ""
         # The functions hold no reference to the connection, which would then never be freed.
         graphs = self.graphs
-        for name in _COSTLY:
-            lazy_table(self.connection, name, partial(_rows, graphs, name))
-        ready = _rows(graphs, "blobs").drop_columns(sorted(SHAPE_COLUMNS))
+        lazy = [name for name, table in tables().items() if name in _COSTLY or table.on_request]
+        lazy = [name for name in lazy if tables()[name].sql is None]
+        for name in lazy:
+            lazy_table(self.connection, name, partial(table_of, graphs, name))
+        ready = table_of(graphs, "blobs").drop_columns(sorted(SHAPE_COLUMNS))
         lazy_columns(
-            self.connection, "blobs", ready, lambda: _rows(graphs, "blobs", _infer(graphs))
+            self.connection, "blobs", ready, lambda: table_of(graphs, "blobs", _infer(graphs))
         )
-        self._filled.update((*_COSTLY, "blobs"))
+        ready = table_of(graphs, "models", structure=False).drop_columns("structure")
+        lazy_columns(self.connection, "models", ready, partial(table_of, graphs, "models"))
+        lazy += ["blobs", "models"]
+        self._filled.update(lazy)
         self._has_shapes = True
         self.provide(tables(), shapes=True)
         comments = []
         for name, table in tables().items():
-            noun = "VIEW" if table.sql or name in (*_COSTLY, "blobs") else "TABLE"
+            noun = "VIEW" if table.sql or name in lazy else "TABLE"
             comments.append(f"COMMENT ON {noun} {name} IS {literal(table.doc)}")
             comments += [
                 f"COMMENT ON COLUMN {name}.{identifier(column)} IS {literal(doc)}"
@@ -125,8 +124,8 @@ class Database:
         if name == "blobs":
             self._has_shapes = shapes or self._types is not None
             types = self._inferred() if self._has_shapes else types
-        self.connection.register("new_rows", _rows(self.graphs, name, types))
-        self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM new_rows")
+        self.connection.register("new_rows", table_of(self.graphs, name, types))
+        self.execute(f"CREATE OR REPLACE {self._temporary} TABLE {name} AS FROM new_rows")
         self.connection.unregister("new_rows")
         self._filled.add(name)
 
@@ -141,26 +140,10 @@ class Database:
         return self._types
 
 
-def _contents(graphs: Sequence[Graph]) -> Contents:
-    used = (
-        graph.settings[settings]
-        for graph in graphs
-        for settings in np.unique(graph.ops.settings[graph.ops.alive]).tolist()
-    )
-    kinds = frozenset(settings.kind or settings.type for settings in used)
-    return Contents(frozenset(graph.format for graph in graphs), kinds)
-
-
 def _infer(graphs: Sequence[Graph]) -> list[Sequence[TensorType]]:
     from netrule.ops.summary import blob_types
 
     return [blob_types(graph) for graph in graphs]
-
-
-def _rows(
-    graphs: Sequence[Graph], name: str, types: Sequence[Sequence[TensorType]] | None = None
-) -> pa.Table:
-    return table_of(graphs, name, types)
 
 
 def _with_new_weights(types: Sequence[TensorType], graph: Graph) -> list[TensorType]:

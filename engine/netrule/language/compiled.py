@@ -32,8 +32,31 @@ class Columns(NamedTuple):
     given: Sequence[str] = ()
 
 
+@dataclass(kw_only=True)
+class Signs:
+    """What holds if a query has any rows, and is cheap to test."""
+
+    formats: set[str] = field(default_factory=set)
+    """Some model has each of these."""
+    kinds: list[frozenset[str]] = field(default_factory=list)
+    """Some op has a kind from each of these."""
+    feeds: list[tuple[frozenset[str], frozenset[str]]] = field(default_factory=list)
+    """In each pair, an op of one of the first kinds writes what one of the second reads."""
+    constant_op: bool = False
+    """Some op lists only constants as its inputs."""
+    rows: set[str] = field(default_factory=set)
+    """These relations have a row."""
+
+    def include(self, other: Signs) -> None:
+        self.formats |= other.formats
+        self.kinds += other.kinds
+        self.feeds += other.feeds
+        self.constant_op |= other.constant_op
+        self.rows |= other.rows
+
+
 @dataclass
-class Needs:
+class Needs(Signs):
     """What must exist before a query runs, and before it can have any rows."""
 
     tables: set[str] = field(default_factory=set)
@@ -42,10 +65,6 @@ class Needs:
     shapes: bool = False
     negated: set[str] = field(default_factory=set)
     """The relations that it uses under `not`, `or` or an aggregate."""
-    kinds: list[frozenset[str]] = field(default_factory=list)
-    """Some op must have a kind from each of these."""
-    rows: set[str] = field(default_factory=set)
-    """The relations that must have a row."""
     verified_ids: set[str] = field(default_factory=set)
     """The kinds of id that its SQL could make up, and that are therefore looked up."""
 

@@ -64,7 +64,7 @@ class ExpressionBuilder(ABC):
     def __init__(self, names: Names) -> None:
         self.names = names
         self.needs = Needs()
-        self.scope = Scope()
+        self.scope = Scope(signs=self.needs)
         self._terms = 0
 
     @abstractmethod
@@ -222,7 +222,9 @@ class ExpressionBuilder(ABC):
                 .subquery(scope.alias("each"))
             )
             result = functions.aggregate(node.function, replace(value, sql=rows.c.value))
-            return replace(result, sql=sa.select(result.sql).select_from(rows).scalar_subquery())
+            sql = sa.select(result.sql).select_from(rows).scalar_subquery()
+            signs = scope.signs if node.function in ("min", "max") else None
+            return replace(result, sql=sql, signs=signs)
 
         return self._nested(node.body, build)
 

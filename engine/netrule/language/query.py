@@ -16,6 +16,7 @@ from netrule.language import syntax as s
 from netrule.language.expressions import MISTAKEN, SIZE_LISTS, ExpressionBuilder, Names, Unbound
 from netrule.language.kinds import resolve_kind
 from netrule.language.scope import Source, Value, constant, macro, model_of, named, subscript
+from netrule.language.signs import signs_of
 
 MAX_CLAUSES = 100
 
@@ -59,7 +60,18 @@ class QueryBuilder(ExpressionBuilder):
                 break
         if problems:
             raise NetruleError(*problems)
+        self._note_signs(clauses)
         return added
+
+    def _note_signs(self, clauses: Sequence[s.Node]) -> None:
+        self.scope.signs.include(signs_of(clauses, self.names.signatures))
+        for clause in clauses:
+            match clause:
+                case s.Operation(
+                    operator="!=", operands=[s.Variable(name=name), s.Literal(value=None)]
+                ):
+                    if (value := self.scope.find(name)) and value.signs:
+                        self.scope.signs.include(value.signs)
 
     def _causes(self, unbound: list[Diagnostic], waiting: Sequence[s.Node]) -> list[Diagnostic]:
         """Leave out the variables that are unbound only because their own clause is stuck."""
@@ -137,8 +149,7 @@ class QueryBuilder(ExpressionBuilder):
             self.needs.relations.append(atom.name)
             if self.scope.outer:
                 self.needs.negated.add(atom.name)
-            else:
-                self.needs.rows.add(atom.name)
+            self.scope.signs.rows.add(atom.name)
             plain: list[Any] = [sa.column(named(name)) for name in columns.types]
             if columns.given:
                 call = macro(atom.name, *(values[name].sql for name in columns.given))
@@ -188,8 +199,6 @@ class QueryBuilder(ExpressionBuilder):
         op = self.pattern_ops[pattern] = Value(row.c.op, "op", source, row, signatures)
         if kinds:
             self.scope.conditions.append(sa.or_(*(patterns.has_kind(row, kind) for kind in kinds)))
-            if not self.scope.outer:
-                self.needs.kinds.append(frozenset(kind.name for kind in kinds))
         if pattern.label:
             self._bind(pattern.label, op)
         if inputs is not None:

@@ -12,6 +12,7 @@ from sqlalchemy.dialects import postgresql
 from netrule.database.sql_text import identifier, literal
 from netrule.graph.signatures import Signature
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT
+from netrule.language.compiled import Signs
 
 _DIALECT = postgresql.base.PGDialect(paramstyle="named")  # type: ignore[no-untyped-call]
 
@@ -45,6 +46,8 @@ class Value:
     stored_as_float32: bool = False
     terms: int = 1
     """About how long its SQL is."""
+    signs: Signs | None = None
+    """What holds unless this is none."""
 
 
 def constant(value: object) -> Any:
@@ -78,7 +81,8 @@ def macro(name: str, *arguments: Any) -> Any:
 
 
 class Scope:
-    def __init__(self, outer: Scope | None = None) -> None:
+    def __init__(self, outer: Scope | None = None, signs: Signs | None = None) -> None:
+        self.signs = signs or Signs()
         self.owner: str = outer.owner if outer else ""
         """The relation, if this is the body of a macro."""
         self.outer = outer

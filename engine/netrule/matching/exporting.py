@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from netrule.database.database import Database
+from netrule.database.database import Shown
 from netrule.language.compiled import Needs
 from netrule.language.compiler import builtin_compiler
 from netrule.matching.parameters import check_names
@@ -14,7 +14,7 @@ from netrule.matching.session import Session
 
 
 def export_relations(
-    database: Database, sql: str, paths: Sequence[Path], parameters: Mapping[str, object]
+    database: Shown, sql: str, paths: Sequence[Path], parameters: Mapping[str, object]
 ) -> None:
     """Add each relation that `sql` names, from the rule files or else from the built-in ones."""
     builtin = builtin_compiler()

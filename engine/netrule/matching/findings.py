@@ -9,6 +9,8 @@ from netrule.matching.session import Session
 
 def run_check(session: Session, name: str) -> list[Diagnostic]:
     """Return a check's findings in the session's graphs, in the order of their subjects."""
+    if not session.may_apply(name):
+        return []
     check = session.compiler.check(name)
     rows = session.rows(check.query)
     shift = 0 if check.subject_type == "model" else MODEL_SHIFT

@@ -29,19 +29,22 @@ def check_read_only(connection: duckdb.DuckDBPyConnection, query: Query) -> None
         raise error("bad_query", problem, query.place)
 
 
-def checked_sql(connection: duckdb.DuckDBPyConnection, relation: CompiledRelation) -> str:
-    """Return the relation's query, with the columns named as declared."""
+def check_relation(connection: duckdb.DuckDBPyConnection, relation: CompiledRelation) -> None:
     (query,) = relation.clauses
     check_read_only(connection, query)
-    body = _without_semicolons(query.sql)
-    given = relation.columns.given
-    computed = [name for name in relation.columns.types if name not in given]
-    if not given:
-        found = len(connection.sql(body).columns)
-        if found != len(computed):
-            message = f"{relation.name} declares ({', '.join(computed)}), and its SQL gives {found}"
+    if not relation.columns.given:
+        declared = relation.columns.types
+        found = len(connection.sql(_without_semicolons(query.sql)).columns)
+        if found != len(declared):
+            message = f"{relation.name} declares ({', '.join(declared)}), and its SQL gives {found}"
             message += f" column{'s' * (found != 1)}"
             raise error("wrong_arity", message, query.place)
+
+
+def typed_sql(relation: CompiledRelation) -> str:
+    """Return the relation's query, with the columns named as declared."""
+    body = _without_semicolons(relation.clauses[0].sql)
+    computed = [name for name in relation.columns.types if name not in relation.columns.given]
     columns = (f"{_column(relation, n)} AS {identifier(n)}" for n in relation.columns.types)
     names = ", ".join(map(identifier, computed))
     return f"SELECT {', '.join(columns)} FROM (\n{body}\n) AS body" + (

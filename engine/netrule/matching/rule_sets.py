@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import duckdb
+
+from netrule.caching import cached
 from netrule.database.database import Database
 from netrule.database.sql_text import identifier
 from netrule.errors import Diagnostic, NetruleError, error, suggest
@@ -57,6 +61,15 @@ def compile_file(*paths: Path, with_builtins: bool = False) -> Compiler:
     compiler = Compiler(Library(*paths))
     library = compiler.library
     _ = library.signatures
+    try_out = partial(_try_out_all, compiler, with_builtins)
+    if library.problems:
+        try_out()
+    cached(try_out, "tried out", library.digest, with_builtins, duckdb.__version__)
+    return compiler
+
+
+def _try_out_all(compiler: Compiler, with_builtins: bool) -> None:
+    library = compiler.library
     own = [
         f for f in library.files.values() if with_builtins or f.path not in builtin_paths().values()
     ]
@@ -86,7 +99,6 @@ def compile_file(*paths: Path, with_builtins: bool = False) -> Compiler:
             for d in problems
         }
         raise NetruleError(*sorted(places, key=places.__getitem__))
-    return compiler
 
 
 def _try_out(session: Session, declaration: syntax.Declaration) -> None:

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import re
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Generic
 
 import duckdb
 import pyarrow as pa
 from typing_extensions import TypeVar
 
-from netrule.database.database import Contents, Database, Shown
+from netrule.database import instances
+from netrule.database.contents import Contents
+from netrule.database.database import Database, Shown
 from netrule.database.sql_text import identifier, literal, words
 from netrule.errors import NetruleError, Place, error
-from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, given_name
+from netrule.language import syntax
+from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, Signs, given_name
 from netrule.language.compiler import Compiler
+from netrule.language.signs import signs_of
 from netrule.matching.parameters import parameter_value
-from netrule.matching.read_only import checked_sql
+from netrule.matching.read_only import check_relation, typed_sql
+from netrule.resources import RULES
 
-MAX_QUERY_SECONDS = 120
 _D = TypeVar("_D", bound=Shown, covariant=True, default=Database)
 
 
@@ -44,7 +48,7 @@ class Session(Generic[_D]):
 
     def rows(self, query: Query) -> pa.Table | None:
         """Return the rows of a query, or None if the graphs lack the ops for it to have any."""
-        if not self.may_match(query.needs):
+        if not self._is_worth_running(query.needs):
             return None
         self.provide(query.needs)
         with self._guarded(query.place):
@@ -57,13 +61,24 @@ class Session(Generic[_D]):
             self.database.connection.sql(query.sql)
 
     def may_apply(self, name: str) -> bool:
-        """Whether some graph has the format that a rewrite asks for. Compiling it costs more."""
+        """Whether a rewrite's or a check's own patterns may match. Compiling it costs more."""
         chunk = self.compiler.library.chunks.get(name)
-        return not chunk or chunk.format in (None, *self.database.contents.formats)
+        if chunk and chunk.format not in (None, *self.database.contents.formats):
+            return False
+        rule = self.compiler.library.find(name)
+        if not isinstance(rule, syntax.Rewrite | syntax.Check):
+            return True
+        return self.may_match(signs_of(rule.body.clauses, self.compiler.signatures))
 
-    def may_match(self, needs: Needs) -> bool:
+    def may_match(self, needs: Signs) -> bool:
         self._notice_changes()
-        if any(self.database.contents.kinds.isdisjoint(kinds) for kinds in needs.kinds):
+        contents = self.database.contents
+        if (
+            not needs.formats <= contents.formats
+            or any(contents.kinds.isdisjoint(kinds) for kinds in needs.kinds)
+            or not all(contents.may_feed(*pair) for pair in needs.feeds)
+            or (needs.constant_op and not contents.may_have_constant_op)
+        ):
             return False
         for name in needs.rows - self._may_have_rows.keys():
             # Within its own recursion, a relation is given the benefit of the doubt.
@@ -72,6 +87,13 @@ class Session(Generic[_D]):
             self._may_have_rows[name] = any(self.may_match(clause.needs) for clause in clauses)
         return all(self._may_have_rows[name] for name in needs.rows)
 
+    def _is_worth_running(self, needs: Needs) -> bool:
+        """Compute the relations that must have rows, up to the first that has none."""
+        for name in needs.relations:
+            if name in needs.rows and name not in self._current and self.may_match(needs):
+                self._compute(self.compiler.compiled_relation(name))
+        return self.may_match(needs)
+
     def provide(self, needs: Needs) -> None:
         """Make the tables, parameters and relations that a query uses current."""
         self._notice_changes()
@@ -79,7 +101,7 @@ class Session(Generic[_D]):
         for macro in needs.parameters - self._macros:
             value = parameter_value(self.compiler.parameter_of(macro), self.parameters)
             self._execute(
-                f"CREATE OR REPLACE MACRO {identifier(macro)}() AS {literal(value)}", None
+                f"CREATE OR REPLACE TEMP MACRO {identifier(macro)}() AS {literal(value)}", None
             )
             self._macros.add(macro)
         for name in needs.relations:
@@ -98,7 +120,7 @@ class Session(Generic[_D]):
         self._current |= names
         try:
             # A clause that cannot match is left out, but one must stay to give the columns' types.
-            live = [c for c in relation.clauses if group or self.may_match(c.needs)]
+            live = [c for c in relation.clauses if group or self._is_worth_running(c.needs)]
             relation = relation._replace(clauses=live or relation.clauses[:1])
             for member in group or [relation]:
                 for clause in member.clauses:
@@ -118,7 +140,10 @@ class Session(Generic[_D]):
         columns = ", ".join(map(identifier, relation.columns.types))
         if relation.is_sql:
             with self._guarded(relation.clauses[0].place):
-                return checked_sql(self.database.connection, relation)
+                # The tests try out the built-in relations.
+                if self._dry or Path(relation.clauses[0].place.path).parent != RULES:
+                    check_relation(self.database.connection, relation)
+            return typed_sql(relation)
         recursive = [c.sql for c in relation.clauses if relation.name in c.needs.relations]
         base = "\nUNION ALL\n".join(c.sql for c in relation.clauses if c.sql not in recursive)
         if not recursive:
@@ -138,10 +163,15 @@ class Session(Generic[_D]):
                 numbered = f'SELECT *, row_number() OVER () AS "@order" FROM ({sql})'
                 body = f'SELECT "@rows".* EXCLUDE ("@order") FROM {row}, LATERAL ({numbered})'
                 body += ' AS "@rows" ORDER BY "@order"'
-            self._execute(f"CREATE OR REPLACE MACRO {name}({parameters}) AS TABLE {body}", place)
+            self._execute(
+                f"CREATE OR REPLACE TEMP MACRO {name}({parameters}) AS TABLE {body}", place
+            )
         else:
             limit = " LIMIT 0" * self._dry
-            self._execute(f"CREATE OR REPLACE TABLE {name} AS {sql}{limit}", place)
+            with self._guarded(place):
+                create = f"CREATE OR REPLACE TEMP TABLE {name} AS {sql}{limit}"
+                if self.database.connection.execute(create).fetchall() == [(0,)] and not self._dry:
+                    self._may_have_rows[relation.name] = False
 
     def _iterate(self, group: Sequence[CompiledRelation]) -> None:
         """Compute relations to a fixed point. A recursive CTE loses rows unless it is linear."""
@@ -154,8 +184,10 @@ class Session(Generic[_D]):
                 help = f'declare it, as in "{untyped[0]}: int"'
                 raise error("wrong_type", f'the type of "{untyped[0]}" is not clear', place, help)
             columns = ", ".join(f"{identifier(n)} {SQL_TYPES[type]}" for n, type in types.items())
-            self._execute(f"CREATE OR REPLACE TABLE {identifier(relation.name)} ({columns})", place)
-        deadline = time.monotonic() + MAX_QUERY_SECONDS
+            self._execute(
+                f"CREATE OR REPLACE TEMP TABLE {identifier(relation.name)} ({columns})", place
+            )
+        deadline = time.monotonic() + instances.MAX_QUERY_SECONDS
         added = not self._dry
         while added:
             added = False
@@ -174,20 +206,20 @@ class Session(Generic[_D]):
 
     @contextmanager
     def _guarded(self, place: Place | None) -> Iterator[None]:
-        timer = threading.Timer(MAX_QUERY_SECONDS, self.database.connection.interrupt)
-        timer.start()
         try:
             yield
-        except duckdb.InterruptException:
+        except duckdb.InterruptException as problem:
+            if "execution time" not in str(problem):
+                raise KeyboardInterrupt from None
             raise _too_slow(place) from None
         except duckdb.Error as problem:
             cause = str(problem).split("\n\nLINE")[0].split("\n\tCandidate functions")[0]
             cause = re.sub(r"^[A-Za-z ]+ Error: ", "", " ".join(cause.split()))
             raise error("bad_query", cause, place) from None
-        finally:
-            timer.cancel()
 
 
 def _too_slow(place: Place | None) -> NetruleError:
     help = "a recursion that computes new numbers needs a bound"
-    return error("too_slow", f"this ran for more than {MAX_QUERY_SECONDS} seconds", place, help)
+    return error(
+        "too_slow", f"this ran for more than {instances.MAX_QUERY_SECONDS} seconds", place, help
+    )

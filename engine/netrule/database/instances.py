@@ -1,0 +1,50 @@
+"""DuckDB instances. Starting one costs as much as ten queries, so small jobs share one."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import Any
+
+import duckdb
+
+MAX_QUERY_SECONDS = 120
+"""How long one query of a rule may run."""
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+_ONE_THREAD = {"threads": 1, "async_threads": 0}
+
+
+def connect(locked: bool, threads: bool) -> duckdb.DuckDBPyConnection:
+    """Return a connection to a new instance. A locked one reaches no file, extension or network.
+
+    The lock is instance-wide and final, so rules never share an instance with users' own queries.
+    """
+    if not locked:
+        return duckdb.connect(config=_OFFLINE)
+    lock = {
+        "autoload_known_extensions": False,
+        "enable_external_access": False,
+        "python_enable_replacements": False,
+        "temp_directory": "",
+        "max_execution_time": int(MAX_QUERY_SECONDS * 1000),
+        "lock_configuration": True,
+    }
+    return duckdb.connect(config=_OFFLINE | ({} if threads else _ONE_THREAD) | lock)
+
+
+def connect_to_shared() -> duckdb.DuckDBPyConnection:
+    """Return a new connection to a locked instance. Only what it makes TEMP is its own."""
+    try:
+        connection = _shared(os.getpid()).cursor()
+        connection.execute("SELECT 1").fetchall()
+    except duckdb.FatalException:
+        # An internal error in one job ends the instance, but must not end later jobs.
+        _shared.cache_clear()
+        connection = _shared(os.getpid()).cursor()
+    return connection
+
+
+@cache
+def _shared(process: int) -> duckdb.DuckDBPyConnection:
+    return connect(locked=True, threads=False)
