@@ -16,6 +16,7 @@ from benchmarks.measuring import Options
 SECTIONS = [
     "commands",
     "rewriting",
+    "inference",
 ]
 
 
@@ -25,6 +26,7 @@ def main() -> None:
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; all by default")
     add("--quick", action="store_true", help="small inputs and few runs")
     add("--caffe2", metavar="PYTHON", help="a Python that has Caffe2")
+    add("--openvino", metavar="PYTHON", help="a Python that has OpenVINO")
     add("--peers", metavar="PYTHON", default=sys.executable, help="one with the ONNX tools")
     add("--model", type=Path, action="append", default=[], help="a further ONNX model to time")
     add("--only", action="append", default=[], metavar="NAME", help="time only this input")
@@ -36,7 +38,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             options = Options(
                 Path(scratch), given.quick, given.caffe2, given.peers, given.model, given.only
-            )
+            )._replace(openvino=given.openvino)
             importlib.import_module(f"benchmarks.{name}").run(options)
         print()
 

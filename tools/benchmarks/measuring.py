@@ -24,6 +24,8 @@ class Options(NamedTuple):
     """A Python that has the ONNX tools."""
     models: Sequence[Path]
     only: Sequence[str]
+    openvino: str | None = None
+    """A Python that has OpenVINO."""
 
     def wants(self, name: str) -> bool:
         return not self.only or name in self.only

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, WeakValueDictionary
 
 from netrule.graph.tensors import TensorType, type_of
 
@@ -18,6 +18,8 @@ class Constant:
         self.type = type if is_concrete(type) else type_of(self.value)
         self.packed: WeakSet[Any] = WeakSet()
         """Copies in oneDNN's layouts. Each lasts as long as some plan uses it."""
+        self.forms: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+        """Likewise, copies for our own kernels."""
 
     @classmethod
     def holding(cls, value: Any) -> Constant:

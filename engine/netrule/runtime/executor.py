@@ -81,7 +81,7 @@ class Executor:
 
     def _run_steps(self, segment: Segment) -> None:
         if self.seconds is None:
-            for step in segment.steps:
+            for step in segment.chained:
                 if status := step():
                     raise self._failure(segment.owners[segment.steps.index(step)], status)
             return

@@ -68,10 +68,12 @@ class Runner:
         self._device_notes: list[str] = []
         if backend == "auto":
             try:
-                self._device = Device(threads)
+                self._device = Device(threads, precision == "bf16")
             except Absent as reason:
                 self._device = str(reason)
                 self._device_notes.append(f"{reason}, so every op runs on NumPy")
+        if precision == "bf16":
+            _check_bf16(self._device)
         self._lower, self._piecewise = lower, piecewise
         self._sources = {**program.weights, **program.inputs}
         self._blobs = {**self._sources, **program.final, **program.outputs}
@@ -271,10 +273,16 @@ class Runner:
 def _check_options(backend: str, precision: str, threads: int | None) -> None:
     if backend not in ("auto", "numpy"):
         raise error("bad_option", f'the backend must be "auto" or "numpy", not "{backend}"')
-    if precision != "f32":
-        raise error("bad_option", f'the only precision is "f32"; "{precision}" is not supported')
+    if precision not in ("f32", "bf16"):
+        raise error("bad_option", f'the precision must be "f32" or "bf16", not "{precision}"')
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
         raise error("bad_option", f"threads must be a whole number from 1 to 1024, not {threads!r}")
+
+
+def _check_bf16(device: Device | str) -> None:
+    if isinstance(device, str) or not device.has_bf16:
+        cause = device if isinstance(device, str) else "this processor lacks AVX-512 BF16"
+        raise error("bad_option", f'the precision "bf16" is not available: {cause}')
 
 
 def _private_copy(value: Any) -> Any:

@@ -6,10 +6,10 @@ every shape is known and checked before anything runs. Most nets are a single se
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,12 @@ from netrule.graph.program import Op
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, TensorType, type_of
 from netrule.ops.fallback import Chosen, choose_kernel, has_reference
+from netrule.ops.inference import infer_op
 from netrule.ops.registry import Known, OpError, is_onnx
 from netrule.runtime.constants import Constant, is_concrete
+from netrule.runtime.joins import Slot, slots_of
 from netrule.runtime.kernels import Kernel, OpFailure, kernel_for
+from netrule.runtime.native.jobs import chained
 from netrule.runtime.onednn.arena import Arena
 from netrule.runtime.onednn.bind import bind
 from netrule.runtime.onednn.stage import Stage
@@ -36,7 +39,7 @@ from netrule.runtime.steps import (
     kernel_step,
 )
 
-_COMPUTED_ONCE = Choice("numpy", reason="its result is constant, and is computed once")
+COMPUTED_ONCE = Choice("numpy", reason="its result is constant, and is computed once")
 
 
 @dataclass(eq=False)
@@ -44,6 +47,8 @@ class Segment:
     end: int
     """The index of the first op after it."""
     steps: list[Step] = field(default_factory=list)
+    chained: list[Step] = field(default_factory=list)
+    """The same work in fewer steps, for a run that is not profiled."""
     owners: list[int] = field(default_factory=list)
     """For each step, the index of the op that it serves."""
     choices: list[Choice] = field(default_factory=list)
@@ -74,8 +79,8 @@ class SegmentBuilder:
         self.constants = ChainMap[int, Constant]({}, context.constants)
         self.stage = None
         if isinstance(context.arena, Arena):
-            steps = self.segment.steps
-            self.stage = Stage(context.arena, self.values, steps, self.types, self.constants)
+            tables = self.values, self.segment.steps, self.types, self.constants
+            self.stage = Stage(context.arena, *tables, lambda blob: self._slots.get(blob))
 
     def build(self) -> Segment:
         segment, schedule = self.segment, self.schedule
@@ -92,7 +97,27 @@ class SegmentBuilder:
             )
         self._hand_on()
         segment.owners += [segment.end - 1] * (len(segment.steps) - len(segment.owners))
+        segment.chained = list(chained(segment.steps))
         return segment
+
+    @cached_property
+    def _slots(self) -> dict[int, Slot]:
+        """The places of blobs in later Concats, as far ahead as shapes are known."""
+        ops, slots = self.schedule.ops[self.segment.end :], dict[int, Slot]()
+        while ops and ops[-1].kind != "Concat":
+            ops.pop()
+        types = defaultdict(lambda: UNKNOWN, self.types)
+        for op in ops:
+            known = [
+                self._known(op, b) if b in self.constants else Known(*types[b]) for b in op.inputs
+            ]
+            try:
+                types.update(zip(op.outputs, infer_op(op, known), strict=True))
+            except OpError:
+                break
+            if op.kind == "Concat":
+                slots |= {b: slot for b, slot in slots_of(op, types).items() if b not in slots}
+        return slots
 
     def _add(self, op: Op, unread: set[int]) -> Choice:
         dead = unread - self.schedule.results
@@ -100,7 +125,7 @@ class SegmentBuilder:
         self.types.update(dict.fromkeys(writes(op), UNKNOWN))
         self.types.update(zip(op.outputs, results, strict=False))
         if self._fold(kernel, op):
-            choice = _COMPUTED_ONCE
+            choice = COMPUTED_ONCE
         elif why_reference:
             choice = Choice("numpy")
         elif self.stage:
@@ -109,7 +134,7 @@ class SegmentBuilder:
             choice = Choice("numpy", reason=str(self.context.arena))
         # A constant is put in the table once per run, so it stays there.
         dropped = tuple(blob for blob in dead if blob not in self.constants)
-        if choice.backend == "numpy" and choice is not _COMPUTED_ONCE:
+        if choice.backend == "numpy" and choice is not COMPUTED_ONCE:
             self._add_numpy(kernel, op, dropped)
         elif in_table := [b for b in dropped if not (self.stage and self.stage.holds(b))]:
             self.segment.steps.append(drop_step(self.values, in_table))

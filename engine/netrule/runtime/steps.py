@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,10 @@ Step = Callable[[], int | None]
 
 RunNet = Callable[..., dict[str, Any]]
 """`run_net(net, scope, wanted)` gives the final values of the names `wanted`, or of all."""
+
+
+class Chore(partial[None]):
+    """A step that moves no data, and so may wait until the jobs around it are done."""
 
 
 class NotFinite(Exception):
@@ -76,4 +81,4 @@ def drop_step(values: Values, dead: Sequence[int]) -> Step:
         for blob in dead:
             values.pop(blob, None)
 
-    return step
+    return Chore(step)

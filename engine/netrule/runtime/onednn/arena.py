@@ -12,7 +12,7 @@ import numpy as np
 
 from netrule.graph.tensors import Array
 from netrule.runtime.onednn.device import Device, Handle
-from netrule.runtime.onednn.layout import Layout
+from netrule.runtime.onednn.layout import ITEM_BYTES, Layout
 
 _ALIGNMENT = 64
 
@@ -36,10 +36,14 @@ class Buffer:
     own: Array | None = None
     memories: list[tuple[Handle, int]] = field(default_factory=list)
     """oneDNN's memory objects over it, each with its offset."""
+    pointers: list[tuple[Array, int]] = field(default_factory=list)
+    """Likewise, the words in which our own kernels find it."""
 
     def point_at(self, address: int, device: Device) -> None:
         for memory, offset in self.memories:
             device.library.dnnl_memory_set_data_handle(memory, address + offset)
+        for word, offset in self.pointers:
+            word[0] = address + offset
 
 
 class View(NamedTuple):
@@ -51,6 +55,11 @@ class View(NamedTuple):
 
     def seen_as(self, layout: Layout) -> View:
         return self._replace(layout=layout)
+
+    def part(self, axis: int, start: int, size: int) -> View:
+        shape, strides = self.layout
+        layout = Layout((*shape[:axis], size, *shape[axis + 1 :]), strides)
+        return View(self.buffer, layout, self.offset + start * strides[axis] * ITEM_BYTES)
 
 
 class Allocation:

@@ -7,6 +7,7 @@ from collections import Counter
 
 from netrule.graph.program import Op
 from netrule.runtime.constants import is_concrete
+from netrule.runtime.native.bindings import bind_native
 from netrule.runtime.onednn.bindings import (
     elementwise,
     movement,
@@ -50,12 +51,20 @@ def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
                 raise Declined("oneDNN gives only its first output, and another is needed")
             size = sum(math.prod(stage.shape(blob)) for blob in (*op.inputs, op.outputs[0]))
             stage.use_threads(1 if size < _WORTH_THREADS else stage.device.threads)
-            stage.hold(op.outputs[0], BINDINGS[op.kind](stage, op, stage.shape(op.outputs[0])))
+            shape = stage.shape(op.outputs[0])
+            result = bind_native(stage, op, shape) or BINDINGS[op.kind](stage, op, shape)
+            stage.hold(op.outputs[0], result)
         else:
             raise Declined(_why_unbound(op))
     except Declined as reason:
         return Choice("numpy", reason=str(reason))
     return Choice("onednn", stage.implementation)
+
+
+def why_never_bound(op: Op) -> str | None:
+    """Return why oneDNN takes the op in no shapes, or None if it takes some."""
+    is_bound = op.kind in BINDINGS or (op.kind in VIEWS and purity(op) == "pure")
+    return None if is_bound else _why_unbound(op)
 
 
 def _check_tensor(stage: Stage, blob: int) -> None:

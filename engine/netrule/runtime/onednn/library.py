@@ -28,6 +28,8 @@ SCRATCHPAD_USER = 1
 FORWARD_INFERENCE = 96
 QUERY_IMPLEMENTATION = 8
 QUERY_ARGUMENT = 255
+ISA_AVX512 = 0x27
+ISA_AVX512_BF16 = 0xE7
 
 
 class Arg(IntEnum):
@@ -93,6 +95,7 @@ _PARAMETERS = {
     "stream_create": "ppu",
     "stream_destroy": "p",
     "set_primitive_cache_capacity": "i",
+    "get_effective_cpu_isa": "",
     "memory_desc_create_with_strides": "pipip",
     "memory_desc_create_with_tag": "pipii",
     "memory_desc_clone": "pp",

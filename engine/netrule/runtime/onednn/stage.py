@@ -7,20 +7,25 @@ values. Either may have further copies in the arena, in other orders.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from itertools import count
-from typing import cast
+from typing import Protocol, cast
 
 from netrule.graph.tensors import Array, TensorType
 from netrule.runtime.constants import Constant
+from netrule.runtime.joins import Slot
 from netrule.runtime.onednn import handoff
 from netrule.runtime.onednn.arena import Allocation, Arena, Buffer, View
 from netrule.runtime.onednn.device import Declined, Handle
 from netrule.runtime.onednn.layout import Layout, Order, Shape, plain
 from netrule.runtime.onednn.library import Arg
-from netrule.runtime.onednn.packing import Packed, pack
-from netrule.runtime.steps import Step, Values
+from netrule.runtime.onednn.packing import pack
+from netrule.runtime.steps import Chore, Step, Values
+
+
+class Weights(Protocol):
+    @property
+    def is_finite(self) -> bool: ...
 
 
 class Stage:
@@ -31,18 +36,24 @@ class Stage:
         steps: list[Step],
         types: MutableMapping[int, TensorType],
         constants: MutableMapping[int, Constant],
+        slot_of: Callable[[int], Slot | None],
     ) -> None:
         self.device, self.constants = arena.device, constants
         self.implementation = ""
         """The implementation of the current op's main primitive."""
         self.overwritable: set[int] = set()
         """The blobs that the current op reads once, and that nothing reads after it."""
+        self.has_jobs = False
+        """Whether our own kernels are in use."""
+        self._slot_of = slot_of
+        self._awaited: dict[int, View] = {}
+        """The results of later Concats, parts of which are already made."""
         self._arena, self._values, self._steps, self._types = arena, values, steps, types
         self._allocation = Allocation(self.device)
         self._held: dict[int, View] = {}
         self._copies: dict[int, list[View]] = defaultdict(list)
         self._likely_order: dict[int, Order] = {}
-        self._packed: list[Packed] = []
+        self._packed: list[Weights] = []
         self._threads = 0
         self._fresh_blobs = count(-1, -1)
         self._temporaries: list[int] = []
@@ -63,6 +74,8 @@ class Stage:
         """Record that `view` has the value of `blob`."""
         view.buffer.users += 1
         self._held[blob] = view
+        if awaited := self._awaited.pop(blob, None):
+            awaited.buffer.users -= 1
         self._types[blob] = TensorType("float32", view.layout.shape)
 
     def temporary(self, value: View | Array) -> int:
@@ -85,7 +98,7 @@ class Stage:
     def restate_threads(self) -> None:
         """Set the thread count again, as is needed once a nested net has run."""
         if self._threads:
-            step = partial(self.device.library.omp_set_num_threads, self._threads)
+            step = Chore(self.device.library.omp_set_num_threads, self._threads)
             self._steps.append(step)
             step()
 
@@ -99,6 +112,19 @@ class Stage:
         """Return a fresh buffer. It is freed after the current op, unless a blob is held in it."""
         layout = Layout.dense(shape, order)
         return View(self._allocation.take(layout.nbytes), layout)
+
+    def home(self, blob: int, order: Order) -> View | None:
+        """Return the place of `blob` in the result of a Concat, if it has one in that order."""
+        if blob in self._awaited:
+            return self._awaited[blob]
+        slot = self._slot_of(blob)
+        if slot is None or slot.order != order:
+            return None
+        if slot.whole not in self._awaited:
+            whole = self.home(slot.whole, order) or self.new(slot.shape, order)
+            whole.buffer.users += 1
+            self._awaited[slot.whole] = whole
+        return self._awaited[slot.whole].part(order[-1], slot.start, slot.size)
 
     def read(self, blob: int, order: Order | None = None) -> View:
         """Return `blob` as a dense tensor in `order`, by default the plain one."""
@@ -137,9 +163,7 @@ class Stage:
         nbytes = self.device.nbytes(wanted)
         if blob in self.constants:
             packed = pack(self.device, self.constants[blob], seen_as, wanted)
-            self._packed.append(packed)
-            if not packed.is_finite:
-                self._steps.append(handoff.not_finite_step)
+            self.keep(packed)
             return View(Buffer(0, nbytes, own=packed.data), seen_as)
         source, descriptor = self.read(blob), self.device.describe(seen_as)
         if self.device.same_layout(descriptor, wanted):
@@ -148,6 +172,11 @@ class Stage:
         design = self.device.design_reorder(descriptor, wanted)
         self._steps.append(self._call(design, {Arg.SRC: source, Arg.DST: target}))
         return target
+
+    def keep(self, weights: Weights) -> None:
+        self._packed.append(weights)
+        if not weights.is_finite:
+            self._steps.append(handoff.not_finite_step)
 
     def may_overwrite(self, blob: int, view: View) -> bool:
         """Return whether the current op may write over `view`, which `read(blob)` gave."""
@@ -166,6 +195,11 @@ class Stage:
     def run(self, design: Handle, operands: Mapping[int, View]) -> None:
         self._steps.append(self._call(design, operands))
         self.implementation = self.implementation or self.device.implementation(design)
+
+    def add(self, job: Step, implementation: str) -> None:
+        self._steps.append(job)
+        self.has_jobs = True
+        self.implementation = self.implementation or implementation
 
     def require_fast(self, design: Handle) -> Handle:
         if self.device.implementation(design).startswith("ref"):

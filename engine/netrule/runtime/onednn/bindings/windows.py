@@ -18,7 +18,7 @@ from netrule.runtime.onednn.stage import Stage
 _POOLS = ("MaxPool", "AveragePool")
 
 
-def _window(stage: Stage, op: Op) -> Window:
+def window_of(stage: Stage, op: Op) -> Window:
     """Return the op's window, less any end padding that it never reaches."""
     sizes = split_layout(stage.shape(op.inputs[0]), op.args["layout"])[2]
     args = op.args
@@ -57,7 +57,7 @@ def _convolve(
     addend: int | None = None,
 ) -> View:
     device, (x, w, *bias) = stage.device, inputs
-    window, order = _window(stage, op), image_order(op, len(shape))
+    window, order = window_of(stage, op), image_order(op, len(shape))
     filter = _filter_layout(op, stage.shape(w))
     is_transposed = op.kind == "ConvTranspose"
     design = device.design(
@@ -100,7 +100,7 @@ def _conv(stage: Stage, op: Op, shape: Shape) -> View:
 def _conv_sum(stage: Stage, op: Op, shape: Shape) -> View:
     x, addend, *weights = op.inputs
     layout = op.args["layout"]
-    sizes = stage.shape(x)[0], stage.shape(weights[0])[0], _window(stage, op).output
+    sizes = stage.shape(x)[0], stage.shape(weights[0])[0], window_of(stage, op).output
     conv_shape = cast(Shape, join_layout(*sizes, layout))
     if stage.shape(addend) == conv_shape:
         return _convolve(stage, op, (x, *weights), shape, activation(op), addend)
@@ -115,7 +115,7 @@ def _pool(stage: Stage, op: Op, shape: Shape) -> View:
         if counts_padding and op.args["padding"] == "ceil":
             raise Declined("oneDNN would count the padding that rounding up adds")
         algorithm = Algorithm.POOL_MEAN_WITH_PADDING if counts_padding else Algorithm.POOL_MEAN
-    (x,), window, order = op.inputs, _window(stage, op), image_order(op, len(shape))
+    (x,), window, order = op.inputs, window_of(stage, op), image_order(op, len(shape))
     design = stage.device.design(
         "pooling_forward",
         FORWARD_INFERENCE,

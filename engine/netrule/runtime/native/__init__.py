@@ -1,0 +1,1 @@
+"""Our own kernels for AVX-512. They work in oneDNN's buffers, and on its threads."""

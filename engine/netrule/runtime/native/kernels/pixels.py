@@ -1,0 +1,56 @@
+"""Kernels that treat each pixel alone. An item is a range of the table `spans`."""
+
+from __future__ import annotations
+
+from netrule.runtime.native.code import LANES, VECTOR, VECTOR_BYTES, Code
+from netrule.runtime.native.kernels.activation import activation
+
+
+def map_channels(c: Code, is_affine: bool, is_leaky: bool, to_bf16: bool) -> None:
+    """Copy spans of pixels, perhaps with a scale and a shift per channel, and an activation."""
+    r, (item, _) = c.record, c.parameters(2)
+    activate = activation(c, is_leaky) if is_affine else None
+    whole = r.channels // LANES * LANES
+    rest = c.first_lanes(r.channels - whole)
+    for span in c.range(*c.row(r.items, item, 2)):
+        taken, made, count = c.row(r.spans, span, 3)
+        for pixel in c.range(0, count):
+            source = r.source + taken + pixel * r.source_stride
+            result = r.result + made + pixel * r.result_stride
+            for start, stop, mask in ((0, whole, None), (whole, r.channels, rest)):
+                for channel in c.range(start, stop, LANES):
+                    at = channel * 4
+                    x = c.load(source + at, mask)
+                    if activate:
+                        x = activate(x * c.load(r.scale + at, mask) + c.load(r.shift + at, mask))
+                    if to_bf16:
+                        c.store(result + channel * 2, c.to_bf16(x), mask)
+                    else:
+                        c.store(result + at, x, mask)
+
+
+def interleave(c: Code, streams: int) -> None:
+    """Write, for each span, one element of each of its streams in turn."""
+    r, (item, _) = c.record, c.parameters(2)
+    for span in c.range(*c.row(r.items, item, 2)):
+        taken, made, count = c.row(r.spans, span, 3)
+        for index in c.range(0, count, LANES):
+            mask, source = c.first_lanes(count - index), r.source + taken + index * 4
+            parts = [c.load(source + r.stream_stride * stream, mask) for stream in range(streams)]
+            for vector in range(streams):
+                lanes = [divmod(vector * LANES + lane, streams) for lane in range(LANES)]
+                mixed = parts[0]
+                for stream, part in enumerate(parts):
+                    picks = [LANES + at if s == stream else i for i, (at, s) in enumerate(lanes)]
+                    mixed = c.shuffle(mixed, part, picks)
+                target = r.result + made + index * (4 * streams) + vector * VECTOR_BYTES
+                c.store(target, mixed, c.first_lanes((count - index) * streams - vector * LANES))
+
+
+def clear(c: Code) -> None:
+    """Set spans of four-byte elements to zero."""
+    r, (item, _) = c.record, c.parameters(2)
+    for span in c.range(*c.row(r.items, item, 2)):
+        made, count = c.row(r.spans, span, 2)
+        for index in c.range(0, count, LANES):
+            c.store(r.result + made + index * 4, c.value(0, VECTOR), c.first_lanes(count - index))
