@@ -7,8 +7,9 @@ import sys
 
 import typer
 
-from netrule.cli import convert, draw, find, models, rules
+from netrule.cli import audit, convert, draw, find, models, rules
 from netrule.cli.output import FAILED, say
+from netrule.cli.process import tune_process
 from netrule.errors import NetruleError
 
 app = typer.Typer(
@@ -20,11 +21,14 @@ app = typer.Typer(
 )
 for command in (models.info, models.sql, find.find, models.optimize, convert.convert, models.run):
     app.command()(command)
+app.command()(audit.audit)
 app.command()(draw.draw)
 app.add_typer(rules.app, name="rules")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        tune_process()
     try:
         try:
             app(arguments, prog_name="netrule")
