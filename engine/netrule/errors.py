@@ -65,6 +65,16 @@ def error(
     )
 
 
+def as_error(problem: Exception, path: object) -> NetruleError:
+    """Even a fault of netrule's own must not end a job on thousands of other files."""
+    if isinstance(problem, NetruleError):
+        return problem
+    if isinstance(problem, MemoryError):
+        return error("failed", "there is not enough memory for this", str(path))
+    message = f"netrule has a fault that this brings out: {type(problem).__name__}: {problem}"
+    return error("failed", message, str(path))
+
+
 def suggest(word: str, known: Iterable[str]) -> str | None:
     """Return a "did you mean" hint, if one of `known` is close to `word`.
 

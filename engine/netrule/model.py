@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from netrule.collector import collector_paused
 from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.caffe2.model_files import ModelFiles
 from netrule.formats.discovery import find_models, open_model
@@ -79,7 +80,7 @@ class Model:
         *,
         rules: Iterable[PathLike] = (),
         parameters: Mapping[str, object] | None = None,
-    ) -> list[Found]:
+    ) -> Sequence[Found]:
         """Return the matches of a pattern in the rule language."""
         from netrule.authoring import find
 
@@ -144,6 +145,7 @@ class Model:
             graph = files.graph(signatures)
         return files, graph
 
+    @collector_paused()
     def save(self, path: PathLike, *, text: bool = False) -> None:
         """Write an `.onnx` file, or a folder with `predict_net` and `init_net`, binary or text."""
         self.files.save(Path(path), text)
@@ -181,6 +183,7 @@ class Model:
         )
 
 
+@collector_paused()
 def load(
     model: PathLike | bytes,
     init: PathLike | bytes | None = None,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from netrule.database.database import Database
+from netrule.database.database import Database, Shown
 from netrule.database.sql_text import words
 from netrule.errors import error
 from netrule.graph.graph import Graph
@@ -25,6 +25,12 @@ def query(
     # A rule file never reaches files or the network, so a query that uses one cannot either.
     database = Database(graphs, locked=bool(rules))
     database.provide_all()
+    return answer(database, sql, rules, parameters)
+
+
+def answer(
+    database: Shown, sql: str, rules: Rules, parameters: Mapping[str, object]
+) -> duckdb.DuckDBPyRelation:
     if rules or parameters or not words(sql).isdisjoint(_builtin_relations()):
         from netrule.matching.exporting import export_relations
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ class Finding(NamedTuple):
     check: str
     severity: str
     path: str
-    """Relative to the working folder, if the file is under it."""
+    """It starts as the path that was audited does."""
     line: int | None
     """From 1, in a text file."""
     message: str
@@ -82,6 +84,8 @@ class Counts(NamedTuple):
     ignored: int
     """Findings that the configuration ignores."""
     in_baseline: int
+    fixed: int = 0
+    """Findings of the baseline that are no longer found."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,26 @@ class Audit:
     counts: Counts
     tables: Callable[[], AbstractContextManager[duckdb.DuckDBPyConnection]] = field(repr=False)
     """Opens the catalog's tables. The file is not held otherwise, so that others can use it."""
+    sources: Sequence[Path] = field(default=(), repr=False)
+    """The files that it read, which a report never replaces."""
+    fail_on: str = "error"
+    config: Path | None = None
+    """The file whose settings it used."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether there is no finding as severe as `fail_on`."""
+        return not any(map(self.total, SEVERITIES[: SEVERITIES.index(self.fail_on) + 1]))
+
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write a report: text, json, sarif, csv or html. The default goes by the suffix."""
+        from netrule.formats.atomic import write_files
+        from netrule.reports import FORMATS, write_report
+
+        out = Path(path)
+        named = (suffix[1:].lower() for suffix in out.suffixes)
+        chosen = format or next((name for name in named if name in FORMATS), "text")
+        write_files({out: lambda file: write_report(self, chosen, file)}, self.sources)
 
     def total(self, severity: str) -> int:
         return sum(group.size for group in self.groups if group.severity == severity)

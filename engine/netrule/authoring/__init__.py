@@ -2,7 +2,8 @@
 
 from netrule.authoring.case_runs import Outcome, run_cases
 from netrule.authoring.explaining import Explanation, explain
-from netrule.authoring.finding import Found, find
+from netrule.authoring.finding import find
+from netrule.authoring.found import Found
 from netrule.authoring.inventory import Entry, list_rules
 from netrule.authoring.verdicts import why_not
 

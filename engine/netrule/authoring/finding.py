@@ -3,49 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING
 
-from netrule.authoring.subjects import Files, compiler_for, graph_for, resolved, shown_match
-from netrule.database.database import Database
+import pyarrow as pa
+
+from netrule.authoring.found import Found, Matches
+from netrule.authoring.subjects import Files, compiler_for, graph_for, resolved
+from netrule.database.database import Database, Shown
 from netrule.language.compiled import MODEL_COLUMN
 from netrule.language.compiler import Compiler
-from netrule.language.parser import parse_query
 from netrule.matching.parameters import check_names
 from netrule.matching.session import Session
-from netrule.model import Model
 
-
-class Found(NamedTuple):
-    """One match: its model's file, and the value of each label and variable.
-
-    An op is an OpRef, and a blob is its name. The op of clause N, if it has no label, is `op N`.
-    """
-
-    path: str | None
-    values: Mapping[str, Any]
-
-    def __str__(self) -> str:
-        return shown_match(self.values)
+if TYPE_CHECKING:
+    from netrule.model import Model
 
 
 def find(
     pattern: str, *models: Model, rules: Files = (), parameters: Mapping[str, object] | None = None
-) -> list[Found]:
+) -> Sequence[Found]:
     """Return every match of a pattern, written as after `match`, by one query over all models."""
     return find_with(compiler_for(rules), pattern, models, parameters or {})
 
 
 def find_with(
     compiler: Compiler, pattern: str, models: Sequence[Model], parameters: Mapping[str, object]
-) -> list[Found]:
-    check_names(parameters, [compiler.library])
-    body = parse_query(pattern)
-    query, types = compiler.matches(body.clauses, body.place)
+) -> Sequence[Found]:
     graphs = [graph_for(model, compiler) for model in models]
-    rows = Session(Database(graphs, locked=True), compiler, parameters).rows(query)
-    found = []
-    for row in rows.to_pylist() if rows else []:
-        model = row.get(MODEL_COLUMN)
-        values = {name: resolved(row[name], type, graphs) for name, type in types.items()}
-        found.append(Found(None if model is None else graphs[model].path, values))
-    return found
+    rows, types = pattern_rows(Database(graphs, locked=True), compiler, pattern, parameters)
+    return Matches(rows, types, partial(resolved, graphs=graphs)) if rows else []
+
+
+def pattern_rows(
+    shown: Shown, compiler: Compiler, pattern: str, parameters: Mapping[str, object]
+) -> tuple[pa.Table | None, Mapping[str, str]]:
+    """Return a pattern's matches as ids, and the type of each column."""
+    check_names(parameters, [compiler.library])
+    query, types = compiler.pattern(pattern)
+    rows = Session(shown, compiler, parameters).rows(query)
+    has_model = rows and MODEL_COLUMN in rows.column_names
+    return rows, {MODEL_COLUMN: "model", **types} if has_model else types

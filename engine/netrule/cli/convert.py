@@ -7,28 +7,35 @@ from typing import Annotated
 
 import typer
 
+import netrule
 from netrule.cli.options import (
+    Cluster,
     Init,
     Inputs,
-    ModelPath,
+    Jobs,
+    ModelOrTree,
     Outputs,
     Settings,
     Strict,
     load_model,
+    may_be_tree,
     parse_settings,
 )
-from netrule.cli.reporting import show_report
+from netrule.cli.progress import progress_bar
+from netrule.cli.reporting import show_outcomes, show_report
 
 _VERIFICATION = {
     "values": "verified: ONNX's full check passes, and every value agrees in two runs",
+    "partly": "verified in part: ONNX's full check passes, but some values had nothing to compare",
     "off": "ONNX's full check passes; not verified by running",
 }
 
 
 def convert(
-    model: ModelPath,
+    model: ModelOrTree,
     out: Annotated[
-        Path, typer.Option("-o", "--out", metavar="OUT.onnx", help="The file to write.")
+        Path,
+        typer.Option("-o", "--out", metavar="OUT.onnx", help="The file; for a tree, a folder."),
     ],
     rules: Annotated[
         list[str] | None,
@@ -43,11 +50,27 @@ def convert(
     inputs: Inputs = None,
     outputs: Outputs = None,
     strict: Strict = False,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
-    """Convert a Caffe2 model to standard ONNX, verify the result, and save it."""
+    """Convert a Caffe2 model, or a tree of them, to standard ONNX, verified."""
     from netrule.cli.arrays import read_arrays
     from netrule.formats.onnx.model_files import check_destination
 
+    if may_be_tree(model, out, arrays, init, inputs, outputs, strict):
+        with progress_bar() as progress:
+            outcomes = netrule.convert_all(
+                model,
+                out,
+                rules or (),
+                verify,
+                parameters=parse_settings(settings),
+                jobs=jobs,
+                cluster=cluster,
+                progress=progress,
+            )
+        show_outcomes(outcomes, out)
+        return
     check_destination(out, as_text=False)
     result = load_model(model, init, inputs, outputs, strict).convert(
         rules or (),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import math
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import netrule
 from netrule.cli.options import (
     Init,
     Inputs,
@@ -17,10 +17,12 @@ from netrule.cli.options import (
     Paths,
     Settings,
     Strict,
+    catalog_among,
     load_models,
     parse_settings,
 )
 from netrule.cli.output import say, show
+from netrule.inert import finite, json_text
 
 Format = StrEnum("Format", ["text", "json"])
 RuleFiles = Annotated[
@@ -33,6 +35,7 @@ def find(
     pattern: Annotated[str, typer.Argument(metavar="PATTERN")],
     paths: Paths,
     format: Annotated[Format, typer.Option("--format")] = Format.text,
+    count: Annotated[bool, typer.Option("--count", help="Print only how many match.")] = False,
     rules: RuleFiles = None,
     settings: Settings = None,
     init: Init = None,
@@ -40,25 +43,31 @@ def find(
     outputs: Outputs = None,
     strict: Strict = False,
 ) -> None:
-    """Search models for a pattern, such as 't = Conv(x, ...), y = Relu(t)'."""
-    from netrule import authoring
-
-    models = load_models(paths, init, inputs, outputs, strict)
-    found = authoring.find(pattern, *models, rules=rules or (), parameters=parse_settings(settings))
+    """Search models or a catalog for a pattern, such as 't = Conv(x, ...), y = Relu(t)'."""
+    parameters = parse_settings(settings)
+    if catalog := catalog_among(paths, init, inputs, outputs, strict):
+        found = catalog.find(pattern, rules=rules or (), parameters=parameters)
+        searched = catalog.model_count()
+    else:
+        models = load_models(paths, init, inputs, outputs, strict)
+        found = netrule.find(pattern, *models, rules=rules or (), parameters=parameters)
+        searched = len(models)
+    if count:
+        show(len(found))
+        return
     if format == Format.json:
         records = ({"path": match.path, "values": _plain(match.values)} for match in found)
-        print("[" + ",\n ".join(json.dumps(record, default=str) for record in records) + "]")
+        lines = ",\n ".join(json_text(finite(record)) for record in records)
+        sys.stdout.buffer.write(f"[{lines}]\n".encode())
     elif found:
         show("\n".join(f"{match.path}: {match}" if match.path else str(match) for match in found))
     matched = len({match.path for match in found} - {None})
-    say(f"matches: {len(found):,}; models with a match: {matched:,} of {len(models):,}")
+    say(f"matches: {len(found):,}; models with a match: {matched:,} of {searched:,}")
 
 
 def _plain(value: Any) -> Any:
-    """Return a match's value for JSON: an op is an object, and a NaN or an infinity is text."""
+    """Return a match's value with an object for each op."""
     value = value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    return list(map(_plain, value)) if isinstance(value, list) else value

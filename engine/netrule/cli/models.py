@@ -10,19 +10,25 @@ import typer
 
 import netrule
 from netrule.cli.options import (
+    Cluster,
     Init,
     Inputs,
+    Jobs,
+    ModelOrTree,
     ModelPath,
     Outputs,
     Paths,
     Settings,
     Strict,
+    catalog_among,
     load_model,
     load_models,
+    may_be_tree,
     parse_settings,
 )
 from netrule.cli.output import say, show, show_table
-from netrule.cli.reporting import show_report
+from netrule.cli.progress import progress_bar
+from netrule.cli.reporting import show_outcomes, show_report
 
 Format = StrEnum("Format", ["table", "csv", "json", "parquet"])
 Backend = StrEnum("Backend", ["auto", "numpy"])
@@ -84,17 +90,21 @@ def sql(
     outputs: Outputs = None,
     strict: Strict = False,
 ) -> None:
-    """Run SQL over the tables of one model, or of all the models in folder trees."""
+    """Run SQL over the tables of one model, of all the models in folder trees, or of a catalog."""
     from netrule.cli.query_output import write_result
 
-    models = load_models(paths, init, inputs, outputs, strict)
-    relation = netrule.sql(query, *models, rules=rules or (), parameters=parse_settings(settings))
+    parameters = parse_settings(settings)
+    if catalog := catalog_among(paths, init, inputs, outputs, strict):
+        relation = catalog.sql(query, rules=rules or (), parameters=parameters)
+    else:
+        models = load_models(paths, init, inputs, outputs, strict)
+        relation = netrule.sql(query, *models, rules=rules or (), parameters=parameters)
     if relation is not None:
         write_result(relation, format)
 
 
 def optimize(
-    model: ModelPath,
+    model: ModelOrTree,
     out: Annotated[
         Path, typer.Option("-o", "--out", metavar="OUT", help="A folder or .onnx file.")
     ],
@@ -115,10 +125,31 @@ def optimize(
     inputs: Inputs = None,
     outputs: Outputs = None,
     strict: Strict = False,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
-    """Rewrite a model by rules, verify the result, and save it."""
+    """Rewrite a model, or a tree of them, by rules, verify the result, and save it."""
     from netrule.cli.arrays import read_arrays
 
+    if may_be_tree(model, out, arrays, init, inputs, outputs, strict):
+        from netrule.trees.survey import is_one_net
+
+        if not is_one_net(model, out):
+            with progress_bar() as progress:
+                outcomes = netrule.optimize_all(
+                    model,
+                    out,
+                    rules or ["default"],
+                    verify,
+                    skip=skip or (),
+                    parameters=parse_settings(settings),
+                    text=text,
+                    jobs=jobs,
+                    cluster=cluster,
+                    progress=progress,
+                )
+            show_outcomes(outcomes, out)
+            return
     loaded = load_model(model, init, inputs, outputs, strict)
     loaded.check_destination(out, text=text)
     result = loaded.optimize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,9 +13,13 @@ from netrule.cli.output import say
 from netrule.errors import error
 
 if TYPE_CHECKING:
+    from netrule.catalog.reader import Catalog
     from netrule.model import InputType, Model
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A net's file, or its folder.")]
+ModelOrTree = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A net's file, its folder, or a tree of models.")
+]
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="Models, or folder trees of them.")
 ]
@@ -38,6 +43,14 @@ Outputs = Annotated[
 ]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Refuse unused inputs, and undefined inputs and outputs.")
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("-j", "--jobs", help="How many processes.  [default: up to one a core]"),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers to use."),
 ]
 Settings = Annotated[
     list[str] | None,
@@ -70,6 +83,28 @@ def load_models(
     for reason in skipped:
         say(reason)
     return models
+
+
+def may_be_tree(path: Path, out: Path, *model_options: object) -> bool:
+    """Whether the arguments leave room for many models. Any option for one model rules it out."""
+    return path.is_dir() and out.suffix.lower() != ".onnx" and not any(model_options)
+
+
+def catalog_among(paths: list[Path], *model_options: object) -> Catalog | None:
+    """Return the catalog that `paths` names, if it names one."""
+    catalogs = [path for path in paths if _is_database(path)]
+    if catalogs and (len(paths) > 1 or any(model_options)):
+        message = "a catalog is queried alone, and without the options for one model"
+        raise error("bad_option", message, str(catalogs[0]))
+    return netrule.Catalog(catalogs[0]) if catalogs else None
+
+
+def _is_database(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(12)[8:] == b"DUCK"
+    return False
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:

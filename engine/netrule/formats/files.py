@@ -16,6 +16,10 @@ class Files(Protocol):
     def sources(self) -> tuple[Path, ...]:
         """The files that it was loaded from, which are never written."""
 
+    @property
+    def depends_on(self) -> tuple[Path, ...]:
+        """Those, and the files that would be part of it if they were there."""
+
     def graph(self, signatures: Signatures | None = None) -> Graph: ...
 
     def with_inputs(self, inputs: Mapping[str, TensorType]) -> Files:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ ABSENT = "absent"
 class Listing(NamedTuple):
     folder: Path
     """As the user spelt it."""
-    stamps: Mapping[str, str]
+    stamps: dict[str, str]
     """Of each of its files, by name."""
     wanted: set[str]
     """The files that were asked for."""

@@ -41,13 +41,17 @@ class Table(NamedTuple):
 
 @cache
 def tables() -> dict[str, Table]:
-    return cached(_read_tables, "tables")
+    return read_tables("tables.toml")
 
 
-def _read_tables() -> dict[str, Table]:
+def read_tables(file_name: str) -> dict[str, Table]:
+    return cached(lambda: _parsed(file_name), "tables", file_name)
+
+
+def _parsed(file_name: str) -> dict[str, Table]:
     import tomllib
 
-    entries = tomllib.loads((SCHEMA / "tables.toml").read_text(encoding="utf-8"))
+    entries = tomllib.loads((SCHEMA / file_name).read_text(encoding="utf-8"))
     return {
         name: Table(
             name,

@@ -39,12 +39,20 @@ class ModelFiles:
     """The tensors, if rules have changed those of `init`."""
     sources: tuple[Path, ...] = ()
     """The files that it was loaded from."""
+    _read_before: Mapping[str, Stored] | None = None
+    """Hands `original_tensors` on to a rewritten model."""
+
+    @property
+    def depends_on(self) -> tuple[Path, ...]:
+        return self.sources
 
     @cached_property
+    def original_tensors(self) -> Mapping[str, Stored]:
+        return self._read_before or (read_tensors(self.init) if self.init else {})
+
+    @property
     def tensors(self) -> Mapping[str, Stored]:
-        if self.rewritten is not None:
-            return self.rewritten
-        return read_tensors(self.init) if self.init else {}
+        return self.original_tensors if self.rewritten is None else self.rewritten
 
     def graph(self, signatures: Signatures | None = None) -> Graph:
         known = signatures or builtin_signatures()
@@ -67,17 +75,24 @@ class ModelFiles:
         net = read_binary(Source(self.net.name, write_net(self.net, original, graph)))
         blobs = graph.blobs
         here = blobs.alive & (blobs.net == MAIN_NET)
+        rows = np.flatnonzero(here & (blobs.role != Role.ACTIVATION))
+        columns = (column[rows].tolist() for column in (blobs.name, blobs.tensor, blobs.placement))
         tensors = {
-            graph.blob_name(blob): Stored(
-                blobs.tensor[blob], graph.placements[blobs.placement[blob]]
-            )
-            for blob in np.flatnonzero(here & (blobs.role != Role.ACTIVATION)).tolist()
-            if blobs.tensor[blob]
+            graph.names[name]: Stored(tensor, graph.placements[placement])
+            for name, tensor, placement in zip(*columns, strict=True)
+            if tensor
         }
         inputs = np.flatnonzero(here & (blobs.role == Role.INPUT)).tolist()
         fed = {graph.blob_name(blob): blobs.evidence[blob] for blob in inputs}
         declared = {name: type for name, type in self.declared.items() if name in fed}
-        return replace(self, net=net, rewritten=tensors, fed=fed, declared=declared)
+        return replace(
+            self,
+            net=net,
+            rewritten=tensors,
+            fed=fed,
+            declared=declared,
+            _read_before=self.original_tensors,
+        )
 
     def save(self, path: Path, as_text: bool) -> None:
         save.save(self, path, as_text)

@@ -45,6 +45,11 @@ class OnnxFiles:
         return tuple(file.path for file in files if file and file.path)
 
     @property
+    def depends_on(self) -> tuple[Path, ...]:
+        path = self.original.source.path
+        return (path, *map(path.parent.joinpath, self.external.files)) if path else ()
+
+    @property
     def _file(self) -> ModelFile:
         return self.skeleton or self.original
 

@@ -1,0 +1,1 @@
+"""The tables of many models, kept in a DuckDB file."""

@@ -1,0 +1,51 @@
+"""What a catalog holds. Any change to its tables needs a new version, and a migration."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from netrule.database.sql_text import identifier, literal
+from netrule.graph.tables import Table, read_tables, tables
+
+FORMAT_VERSION = 1
+STORE = "stored"
+"""The name under which a catalog is attached. Relations and views of parts go beside it."""
+
+
+@cache
+def own_tables() -> dict[str, Table]:
+    return read_tables("catalog.toml")
+
+
+def model_tables() -> list[str]:
+    """Return the tables that hold rows of models and are no views."""
+    return [name for name, table in tables().items() if table.sql is None]
+
+
+def view_statement(table: Table) -> str:
+    columns = ", ".join(map(identifier, table.columns))
+    return f"CREATE OR REPLACE VIEW {table.name} ({columns}) AS {table.sql}"
+
+
+def creation(with_comments: bool) -> str:
+    """Return the statements that make an empty catalog in the current database."""
+    statements = []
+    for name, table in (own_tables() | tables()).items():
+        if table.sql is None:
+            columns = (f"{identifier(n)} {column.sql_type}" for n, column in table.columns.items())
+            statements.append(f"CREATE TABLE {name} ({', '.join(columns)})")
+        else:
+            statements.append(view_statement(table))
+        if with_comments:
+            statements += comment_statements(table, "VIEW" if table.sql else "TABLE")
+    return ";".join([*statements, f"INSERT INTO catalog VALUES ({FORMAT_VERSION})"])
+
+
+def comment_statements(table: Table, noun: str) -> list[str]:
+    return [
+        f"COMMENT ON {noun} {table.name} IS {literal(table.doc)}",
+        *(
+            f"COMMENT ON COLUMN {table.name}.{identifier(name)} IS {literal(column.doc)}"
+            for name, column in table.columns.items()
+        ),
+    ]

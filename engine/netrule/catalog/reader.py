@@ -1,0 +1,68 @@
+"""Ask a catalog the questions that models answer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from netrule import queries
+from netrule.arguments import texts
+from netrule.catalog.connection import execute, open_catalog
+from netrule.catalog.layout import STORE
+from netrule.catalog.shown import CatalogTables
+from netrule.database.sql_text import words
+from netrule.graph.tables import tables
+
+if TYPE_CHECKING:
+    from netrule.authoring import Found
+
+
+class Catalog:
+    """The file that `audit(db=...)` keeps. It is open, to read, only while a result needs it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def __repr__(self) -> str:
+        return f"<netrule.Catalog {str(self.path)!r}>"
+
+    def model_count(self) -> int:
+        with closing(open_catalog(self.path, writes=False)) as connection:
+            count: int = execute(connection, f"SELECT count(*) FROM {STORE}.models")[0][0]
+        return count
+
+    def sql(
+        self,
+        query: str,
+        *,
+        rules: queries.Rules = (),
+        parameters: Mapping[str, object] | None = None,
+    ) -> duckdb.DuckDBPyRelation:
+        """Return the result of a query over the tables of all its models."""
+        rules = texts(rules)
+        shown = CatalogTables(open_catalog(self.path, writes=False, locked=bool(rules)))
+        shown.provide(words(query) & tables().keys())
+        return queries.answer(shown, query, rules, parameters or {})
+
+    def find(
+        self,
+        pattern: str,
+        *,
+        rules: queries.Rules = (),
+        parameters: Mapping[str, object] | None = None,
+    ) -> Sequence[Found]:
+        """Return the matches of a pattern in the rule language, in all its models."""
+        from netrule.authoring.finding import pattern_rows
+        from netrule.authoring.found import Matches
+        from netrule.authoring.subjects import compiler_for
+        from netrule.catalog.names import resolver
+
+        with closing(open_catalog(self.path, writes=False)) as connection:
+            shown = CatalogTables(connection)
+            rows, types = pattern_rows(shown, compiler_for(rules), pattern, parameters or {})
+            return Matches(rows, types, resolver(shown, rows, types)) if rows else []

@@ -1,0 +1,1 @@
+"""Rewrite every model of a folder tree."""

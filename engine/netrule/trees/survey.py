@@ -1,0 +1,101 @@
+"""Find the models of a tree, and choose the place of each one's result."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from netrule.caching import digest
+from netrule.errors import Diagnostic, NetruleError, error
+from netrule.formats.caffe2.file_names import Family
+from netrule.formats.discovery import examine
+from netrule.formats.listing import stamp_of, walk
+from netrule.workers import Workers, crash
+
+_FAMILIES_AT_ONCE = 32
+
+
+class Found(NamedTuple):
+    path: Path
+    format: str | None
+    stamp: str
+    problems: Sequence[Diagnostic]
+
+
+def is_one_net(folder: Path, out: Path) -> bool:
+    """Whether a tree is just one Caffe2 model's own folder, or has no model at all."""
+    entries = (e for part in _families(folder, out) for e in examine(*part))
+    found = list(islice((e for e in entries if e.model or (e.problem and e.format)), 2))
+    return len(found) < 2 and all(
+        entry.format == "caffe2" and entry.path.parent == folder.resolve() for entry in found
+    )
+
+
+def _families(tree: Path, out: Path) -> Iterator[tuple[Family, list[str]]]:
+    written = out.resolve()
+    for real, listing in walk([tree], lambda path, _: path == written).items():
+        if listing.problem:
+            raise listing.problem
+        yield from listing.families(real)
+
+
+def discover(tree: Path, out: Path, workers: Workers) -> list[Found]:
+    families = list(_families(tree, out))
+    workers.start(len(families) // _FAMILIES_AT_ONCE)
+    steps = range(0, len(families), _FAMILIES_AT_ONCE)
+    found: list[Found] = []
+    for batch, result in workers.map(_survey, [families[i : i + _FAMILIES_AT_ONCE] for i in steps]):
+        if result is None:
+            paths = (family.folder / name for family, names in batch for name in names)
+            result = [Found(path, None, "", crash(path).diagnostics) for path in paths]
+        found += result
+    if not found:
+        raise error("no_model", "there is no model here", str(tree))
+    return sorted(found)
+
+
+def _survey(families: Sequence[tuple[Family, list[str]]]) -> list[Found]:
+    entries = [entry for part in families for entry in examine(*part)]
+    # A broken init net fails its model, and needs no row of its own.
+    explained = {entry.problem for entry in entries if entry.model}
+    return [
+        Found(
+            path,
+            format,
+            digest([(str(p), stamp_of(p)) for p in model.depends_on] if model else None),
+            problem.diagnostics if problem else (),
+        )
+        for path, format, model, problem in entries
+        if model or (problem and problem not in explained and not _is_foreign(problem))
+    ]
+
+
+def _is_foreign(problem: NetruleError) -> bool:
+    return problem.diagnostics[0].id in ("foreign_model", "plan_def")
+
+
+def destinations_of(
+    found: Sequence[Found], root: Path, out: Path, converts: bool
+) -> dict[Path, Path]:
+    """A model keeps its file's name where it can. A net that is alone takes its folder."""
+    folders = defaultdict(list)
+    for item in found:
+        if item.format and not (converts and item.format == "onnx"):
+            folders[item.path.parent].append(item)
+    destinations = {}
+    for folder, items in folders.items():
+        mirror = out / folder.relative_to(root)
+        stems = Counter(item.path.stem.lower() for item in items)
+        for path, format, *_ in items:
+            is_free = stems[path.stem.lower()] == 1 and not (folder / path.stem).is_dir()
+            name = path.stem if is_free else path.name
+            if format == "onnx" and path.suffix.lower() == ".onnx":
+                destinations[path] = mirror / path.name
+            elif format == "onnx" or converts:
+                destinations[path] = mirror / f"{name}.onnx"
+            else:
+                destinations[path] = mirror if len(items) == 1 else mirror / name
+    return destinations

@@ -1,0 +1,138 @@
+"""Run one function on many items: here, on this machine's cores, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeVar
+
+from netrule.errors import NetruleError, error
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+Progress = Callable[[str, int, int], None]
+"""Takes the name of a stage, how much of it is done, and how much there is."""
+
+_CONNECT_SECONDS = 10
+_IDLE_SECONDS = 20
+"""After this a worker exits, so that none outlives a parent that was killed."""
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+
+
+def crash(path: Path) -> NetruleError:
+    """Return the error for a file that has no result."""
+    help = "it may need more memory; try it alone, with --jobs 1"
+    return error("failed", "the process that worked on this crashed or was killed", str(path), help)
+
+
+class Workers:
+    """`jobs` is the number of local processes: all cores by default, and with 1 just this one."""
+
+    def __init__(self, jobs: int | None = None, cluster: str | None = None) -> None:
+        if jobs is not None and jobs < 1:
+            raise error("bad_option", f"the number of jobs must be at least 1, not {jobs}")
+        self._jobs, self._cluster = jobs, cluster
+        self._resources = ExitStack()
+        self._executor: Executor | None = None
+        self._deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
+        self.count = 1
+
+    def __enter__(self) -> Self:
+        if self._cluster:
+            with self._resources as resources:
+                self._connect(self._cluster)
+                self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def start(self, worthwhile: int) -> None:
+        """Start the local processes. The work pays for the start of at most `worthwhile`."""
+        if self._executor is None and (self._jobs or worthwhile) > 1:
+            from loky import cpu_count
+
+            self.count = self._jobs or min(cpu_count(), worthwhile)
+            if self.count > 1:
+                self._new_pool()
+
+    def map(
+        self, function: Callable[[Sequence[_Item]], _Result], batches: Sequence[Sequence[_Item]]
+    ) -> Iterator[tuple[Sequence[_Item], _Result | None]]:
+        """Yield each batch with its result, as they finish.
+
+        Work that is lost with a worker is done again in halves. An item that kills its worker when
+        it runs alone has the result None.
+        """
+        if self._executor is None:
+            yield from ((batch, function(batch)) for batch in batches)
+            return
+        waiting = deque(batches)
+        suspects: deque[Sequence[_Item]] = deque()
+        running: dict[Future[_Result], Sequence[_Item]] = {}
+        while waiting or suspects or running:
+            is_alone = bool(suspects) and not running
+            queue, room = (suspects, is_alone) if suspects else (waiting, 2 * self.count)
+            while queue and len(running) < room:
+                batch = queue.popleft()
+                # As one callable, so that Dask does not search the batch for tasks.
+                running[self._submit(partial(function, batch))] = batch
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                batch = running.pop(future)
+                if future.cancelled():
+                    raise error("no_cluster", "the cluster has gone away", self._cluster)
+                if not isinstance(future.exception(), self._deaths):
+                    yield batch, future.result()
+                elif not is_alone:
+                    suspects.append(batch)
+                elif half := len(batch) // 2:
+                    suspects += (batch[:half], batch[half:])
+                else:
+                    yield batch, None
+
+    def _submit(self, task: Callable[[], _Result]) -> Future[_Result]:
+        assert self._executor is not None
+        try:
+            return self._executor.submit(task)
+        except BrokenExecutor:
+            self._resources.close()
+            return self._new_pool().submit(task)
+
+    def _new_pool(self) -> Executor:
+        # Unlike the standard pool, loky's neither forks threads nor imports the user's script.
+        from loky import ProcessPoolExecutor
+
+        pool: Executor = ProcessPoolExecutor(
+            self.count,
+            timeout=_IDLE_SECONDS,
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
+            env=_ONE_THREAD,
+        )
+        self._resources.callback(pool.shutdown, kill_workers=True)  # type: ignore[call-arg]
+        self._executor = pool
+        return pool
+
+    def _connect(self, address: str) -> None:
+        try:
+            from distributed import Client, KilledWorker
+        except ImportError:
+            help = "install netrule with its `cluster` extra"
+            raise error("no_cluster", "a cluster needs Dask's distributed", help=help) from None
+        try:
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self._resources.callback(client.close)
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except (OSError, ValueError) as problem:
+            help = "start `dask scheduler`, and `dask worker ADDRESS` where the files can be read"
+            raise error(
+                "no_cluster", f"cannot use this cluster: {problem}", address, help
+            ) from None
+        self.count = sum(client.nthreads().values())
+        self._executor, self._deaths = client.get_executor(pure=False), (KilledWorker,)
