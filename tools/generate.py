@@ -13,6 +13,8 @@ from netrule.graph.tables import tables
 from netrule.language.library import builtin_library
 from netrule.language.outline import Chunk
 from netrule.ops.registry import find_kernel
+from onnx_schemas import onnx_schemas
+from onnx_types import onnx_types
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -20,6 +22,8 @@ ROOT = Path(__file__).resolve().parents[1]
 def generated() -> dict[Path, bytes]:
     pages = {"tables": _tables_page(), "ops": _ops_page(), "rules": _rules_page()}
     files = {ROOT / "docs" / f"{name}.md": text.encode() for name, text in pages.items()}
+    files[ROOT / "schema" / "onnx_schemas.json"] = onnx_schemas().encode()
+    files[ROOT / "schema" / "onnx_types.json"] = onnx_types().encode()
     return files | {ROOT / "schema" / f"{name}.desc": _descriptor(name) for name in FORMATS}
 
 

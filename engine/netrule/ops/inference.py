@@ -57,20 +57,27 @@ def input_types(program: Program) -> dict[int, TensorType]:
 
     The leading size of a vector is a batch too; a scalar has none.
     """
+    return with_symbolic_batch(program.declared)
+
+
+def with_symbolic_batch(declared: Mapping[int, TensorType]) -> dict[int, TensorType]:
     types = {}
-    for count, (blob, (dtype, shape)) in enumerate(program.declared.items(), 1):
+    for count, (blob, (dtype, shape)) in enumerate(declared.items(), 1):
         symbol = "N" if count == 1 else f"N{count}"
         types[blob] = TensorType(dtype, shape and (symbol, *shape[1:]))
     return types
 
 
 def infer(
-    program: Program, given: Mapping[int, TensorType], strict: bool = False
+    program: Program,
+    given: Mapping[int, TensorType],
+    strict: bool = False,
+    failures: dict[int, str] | None = None,
 ) -> list[TensorType]:
     """Return the type of every blob by id, for inputs of the `given` types.
 
     An op that cannot take its inputs gives unknown types, or if `strict` an error. A nested net
-    is strict only where it is sure to run.
+    is strict only where it is sure to run. `failures` gets the reason, by the op's first output.
     """
     fed = set(program.inputs.values())
     start = {blob: tensor.type for blob, tensor in program.tensors.items() if blob not in fed}
@@ -78,10 +85,13 @@ def infer(
     carried = {blob: last for blob, last in program.carried.items() if blob not in given}
     # A later run starts from what this one leaves. Widen once to cover that, then give up.
     for widen in (either, lambda first, last: UNKNOWN, None):
-        types = _Inference(program, start, given).run(program, strict)
+        inference = _Inference(program, start, given)
+        types = inference.run(program, strict)
         if widen is None or all(either(types[b], types[c]) == types[b] for b, c in carried.items()):
             break
         start |= {blob: widen(types[blob], types[last]) for blob, last in carried.items()}
+    if failures is not None:
+        failures |= inference.failures
     return types
 
 
@@ -95,6 +105,7 @@ class _Inference:
             self.types[blob] = type
         self.valued: dict[int, Known] = {}
         self.values_read = 0
+        self.failures: dict[int, str] = {}
         self.memo: dict[tuple[Any, ...], tuple[TensorType, ...]] = {}
         for blob in program.constants.difference(given):
             tensor = program.tensors[blob]
@@ -121,6 +132,7 @@ class _Inference:
             except OpError as cause:
                 if strict and (isinstance(cause, Invalid) or not is_onnx(op)):
                     raise error("bad_shape", f"{op}: {cause}", program.path) from cause
+                self.failures |= dict.fromkeys(op.outputs[:1], str(cause))
                 continue
             if op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):
                 for blob, known in propagate(op, self._known(op), results):

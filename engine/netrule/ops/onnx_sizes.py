@@ -5,8 +5,6 @@ A size is a number, None, or a product of symbols and a positive number, such as
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,12 +14,18 @@ from netrule.graph.tensors import Array, Dim, TensorType
 from netrule.ops.dims import Shape, concrete
 
 _ARITHMETIC_LIMIT = 2**62
+_LONGEST_SYMBOL = 200
 
 
-def _factors(sizes: Sequence[Dim]) -> tuple[int, Counter[str]]:
-    parts = [part for size in sizes for part in str(size).split("*")]
-    numbers = [part for part in parts if part.removeprefix("-").isdecimal()]
-    return math.prod(map(int, numbers)), Counter(part for part in parts if part not in numbers)
+def _factors(sizes: Sequence[Dim]) -> tuple[int, list[str]]:
+    number, symbols = 1, []
+    for size in sizes:
+        for part in (size,) if isinstance(size, int) else str(size).split("*"):
+            if isinstance(part, int) or part.removeprefix("-").isdecimal():
+                number *= int(part)
+            else:
+                symbols.append(part)
+    return number, symbols
 
 
 def ratio(above: Sequence[Dim], below: Sequence[Dim] = ()) -> Dim:
@@ -33,9 +37,13 @@ def ratio(above: Sequence[Dim], below: Sequence[Dim] = ()) -> Dim:
     if None in above or None in below:
         return None
     (number, symbols), (divisor, cancelled) = _factors(above), _factors(below)
-    if divisor == 0 or number % divisor or cancelled - symbols or abs(number) > _ARITHMETIC_LIMIT:
+    if divisor == 0 or number % divisor or abs(number) > _ARITHMETIC_LIMIT:
         return None
-    number, rest = number // divisor, sorted((symbols - cancelled).elements())
+    for symbol in cancelled:
+        if symbol not in symbols:
+            return None
+        symbols.remove(symbol)
+    number, rest = number // divisor, sorted(symbols)
     if not rest or number == 0:
         return number
     return "*".join([str(number)] * (number > 1) + rest) if number > 0 else None
@@ -97,11 +105,13 @@ def held_sizes(
     return None
 
 
+SIZED_TYPES = ("Reshape", "ConstantOfShape", "Range", "Flatten")
+
+
 def sized_shape(
-    type: str, args: Mapping[str, Any], x: TensorType, values: Sequence[Array | None]
+    type: str, args: Mapping[str, Any], x: TensorType, lists: Sequence[Shape | None]
 ) -> Shape | None:
     """Return the shape of a result that follows from sizes, if more is known than ONNX finds."""
-    lists = [None if value is None else tuple(value.ravel().tolist()) for value in values]
     match type, lists:
         case "Reshape", [_, tuple() as wanted]:
             return _reshaped(x.shape, wanted, bool(args.get("allowzero")))
@@ -116,7 +126,43 @@ def sized_shape(
 
 
 def _reshaped(old: Shape | None, wanted: Shape, keeps_zeros: bool) -> Shape:
-    copied = (*(old or ()), *(None,) * len(wanted))
-    sizes = [copied[i] if size == 0 and not keeps_zeros else size for i, size in enumerate(wanted)]
+    sizes = list(wanted)
+    if not keeps_zeros:
+        sizes = [_after_copying(old, wanted, axis) for axis in range(len(wanted))]
     rest = None if old is None else ratio(old, [size for size in sizes if size != -1])
     return tuple(rest if size == -1 else size for size in sizes)
+
+
+def _after_copying(old: Shape | None, wanted: Shape, axis: int) -> Dim:
+    """Return a Reshape's size on one axis. A 0, even one that is computed, copies the old size.
+
+    >>> [_after_copying(("n", "s"), wanted, 0) for wanted in (("n", -1), ("s", -1))]
+    ['n', '?(s)?n']
+    """
+    size = wanted[axis]
+    if size != 0 and not isinstance(size, str):
+        return size
+    if old is not None and axis >= len(old):
+        return size or None  # With nothing to copy, a 0 is an error.
+    copied = old[axis] if old else None
+    if size == 0 or old is None or copied is None:
+        return copied
+    if _symbols(size) <= _symbols(copied):
+        return size
+    symbol = _stand_in(size) + str(copied).replace("*", "·")
+    return symbol if len(symbol) <= _LONGEST_SYMBOL else None
+
+
+def _symbols(size: Dim) -> set[str]:
+    return set(_factors([size])[1])
+
+
+def _stand_in(size: Dim) -> str:
+    """Return how the symbol for "this size, or if it is 0 then another" starts."""
+    return f"?({size})?".replace("*", "·")
+
+
+def without_stand_ins(sizes: set[Dim]) -> set[Dim]:
+    """Drop each size that equals another unless that is 0: the two broadcast to the other."""
+    starts = tuple(map(_stand_in, sizes))
+    return {size for size in sizes if not str(size).startswith(starts)}

@@ -4,45 +4,73 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from netrule.graph.graph import MAIN_NET, Graph, Role
-from netrule.graph.program import Program
 from netrule.graph.tensors import TensorType
-from netrule.graph.to_program import to_program
-from netrule.ops.inference import infer, input_types
+
+
+class Inferred(NamedTuple):
+    types: list[TensorType]
+    """By blob."""
+    failures: dict[int, str]
+    """Why each op that cannot take its inputs cannot. Its outputs have unknown types."""
+
+
+_inferred: WeakKeyDictionary[Graph, Inferred] = WeakKeyDictionary()
+
+
+def inference_of(graph: Graph) -> Inferred:
+    """Return what holds in every run: with a symbolic batch, unless the file fixes that."""
+    if graph not in _inferred:
+        given = _declared(graph)
+        if graph.format != "onnx":
+            from netrule.ops.inference import with_symbolic_batch
+
+            given = with_symbolic_batch(given)
+        _inferred[graph] = _infer(graph, {**given, **graph.known_types})
+    return _inferred[graph]
 
 
 def blob_types(graph: Graph) -> list[TensorType]:
-    """Return each blob's type in every run: with a symbolic batch, unless the file fixes that."""
-    program = to_program(graph)
-    given = program.declared if graph.format == "onnx" else input_types(program)
-    return _inferred(graph, program, {**given, **graph.known_types})
+    return inference_of(graph).types.copy()
 
 
 def sample_types(graph: Graph) -> list[TensorType]:
     """Return each blob's type at the batch size that the inputs declare, or else at 1."""
-    program = to_program(graph)
-    return _inferred(graph, program, _at_sample_batch(program))
-
-
-def _at_sample_batch(program: Program) -> dict[int, TensorType]:
-    """Return the declared types, with a batch of 1 where they leave it free."""
-    return {
+    declared = _declared(graph)
+    sampled = {
         blob: type._replace(shape=(1, *type.shape[1:]))
+        for blob, type in declared.items()
         if type.shape and not isinstance(type.shape[0], int)
-        else type
-        for blob, type in program.declared.items()
     }
+    if graph.format == "onnx" and not sampled and not graph.known_types:
+        return blob_types(graph)
+    return _infer(graph, declared | sampled).types
 
 
-def _inferred(graph: Graph, program: Program, given: Mapping[int, TensorType]) -> list[TensorType]:
-    if graph.format != "onnx":
-        return infer(program, given)
-    from netrule.ops.onnx_inference import infer_onnx
+def _declared(graph: Graph) -> dict[int, TensorType]:
+    blobs = graph.blobs
+    is_fed = (blobs.role == Role.INPUT) | (blobs.role == Role.UNUSED)
+    rows = np.flatnonzero(is_fed & blobs.alive & (blobs.net == MAIN_NET)).tolist()
+    by_name = {graph.blob_name(blob): blob for blob in rows}
+    return {blob: graph.declared[name] for name, blob in by_name.items() if name in graph.declared}
 
-    return infer_onnx(program, given)
+
+def _infer(graph: Graph, given: Mapping[int, TensorType]) -> Inferred:
+    if graph.format == "onnx":
+        from netrule.ops.onnx_inference import OnnxInference
+
+        return Inferred(*OnnxInference(graph).infer(given))
+    from netrule.graph.to_program import to_program
+    from netrule.ops.inference import infer
+
+    failures: dict[int, str] = {}
+    types = infer(to_program(graph), given, failures=failures)
+    return Inferred(types, {int(graph.flow.producer[blob]): why for blob, why in failures.items()})
 
 
 def peak_activation_bytes(graph: Graph, types: Sequence[TensorType]) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from netrule.formats.onnx import messages
@@ -11,6 +12,21 @@ from netrule.graph.settings import StoredArgument
 _FIELDS = {"float": (1, "f"), "int": (2, "i"), "str": (3, "s")}
 _FIELDS |= {"floats": (6, "floats"), "ints": (7, "ints"), "strs": (8, "strings")}
 _BY_NUMBER = dict(_FIELDS.values())
+_TENSOR = {4: "t"}
+_MOST_KEPT_BYTES = 1024
+
+
+def are_short(encoded: Sequence[bytes]) -> bool:
+    """Whether attributes are small enough to stay in a cache after their model has gone."""
+    return sum(map(len, encoded)) <= _MOST_KEPT_BYTES
+
+
+def plain_type(encoded: bytes) -> int:
+    """Return the number of an attribute's type, or 0 unless it has just that type's value."""
+    attribute = messages.shallow("AttributeProto").FromString(encoded)
+    present = {field.name for field, _ in attribute.ListFields()}
+    expected = {"name", "type", (_BY_NUMBER | _TENSOR).get(attribute.type)}
+    return int(attribute.type) if present == expected else 0
 
 
 def decode(encoded: bytes) -> StoredArgument:

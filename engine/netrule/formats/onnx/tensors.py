@@ -160,6 +160,16 @@ def _value(stored: Initializer, locate: Locate) -> Array:
     return value
 
 
+def attribute_value(encoded: bytes) -> Array:
+    """Return the tensor in an AttributeProto, or raise ValueError."""
+
+    def nowhere(head: Any) -> Span:
+        raise ValueError("its data is external")
+
+    data = messages.shallow("AttributeProto").FromString(encoded).t
+    return _value(read_initializer(Span(Source("", data), 0, len(data)), data), nowhere)
+
+
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name in NATIVE:
         return np.dtype(name)
