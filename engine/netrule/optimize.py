@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
+from netrule.collector import collector_paused
+from netrule.errors import Diagnostic, error, suggest
 from netrule.formats.files import Files
 from netrule.graph.graph import Graph
 from netrule.graph.signatures import Signatures
-from netrule.graph.to_program import to_program
 from netrule.matching.parameters import check_names
 from netrule.matching.rule_sets import RuleSet, load_rules
 from netrule.report import Report
@@ -22,9 +22,6 @@ from netrule.rewrite.cutting import with_interface, with_state
 from netrule.rewrite.names import settle
 from netrule.rewrite.rounds import Rewriter
 from netrule.verify.dataflow import check_dataflow
-
-_RUNS = 2
-_NAMES_LISTED = 10
 
 
 class _Stretch(NamedTuple):
@@ -80,15 +77,16 @@ def optimize(
     applied: Counter[str] = Counter()
     rounds = 0
     stretches = [_Stretch(range(0), rewriter.start, rewriter.start)]
-    for done in rewriter.run(job.rule_sets):
-        rounds += 1
-        applied[done.rule.name] += int(done.applied.sum())
-        if done.rule.declaration.inexact:
-            stretches.append(_Stretch(range(rounds, rounds), done.graph, done.graph))
-        else:
-            span = range(stretches[-1].rounds.start, rounds)
-            stretches[-1] = _Stretch(span, stretches[-1].before, done.graph)
-    new_files, new_graph = _reloaded(files, graph, rewriter.graph) if rounds else (files, graph)
+    with collector_paused():
+        for done in rewriter.run(job.rule_sets):
+            rounds += 1
+            applied[done.rule.name] += int(done.applied.sum())
+            if done.rule.declaration.inexact:
+                stretches.append(_Stretch(range(rounds, rounds), done.graph, done.graph))
+            else:
+                span = range(stretches[-1].rounds.start, rounds)
+                stretches[-1] = _Stretch(span, stretches[-1].before, done.graph)
+        new_files, new_graph = _reloaded(files, graph, rewriter.graph) if rounds else (files, graph)
 
     changes_results = any(map(_changes_results, job.rule_sets))
     doubts = []
@@ -138,38 +136,21 @@ def _verify(
     original: Graph, job: Job, stretch: _Stretch, inputs: Mapping[str, Any] | None
 ) -> list[Diagnostic]:
     """Raise if the results differ. Return a warning for what the runs could not compare."""
-    from netrule.verify.values import compare, first_difference, positive_feed, sample_feeds
+    from netrule.verify.runs import verify_values
 
     span, before, after = stretch
-    try:
-        feeds = sample_feeds(to_program(before), inputs, _RUNS)
-        difference, unproven = compare(before, after, feeds)
-        if unproven:
-            feeds.append(positive_feed(feeds[0], inputs or ()))
-            difference, unproven = compare(before, after, feeds)
-    except NetruleError as problem:
-        help = "give what is missing, or go on without the run with --no-verify"
-        summary = Diagnostic(
-            "cannot_verify",
-            "the model cannot run, so its rewriting cannot be verified",
-            Place(before.path),
-            help,
-        )
-        raise NetruleError(*problem.diagnostics, summary) from None
+    difference, doubts = verify_values(before, after, inputs, "rewriting")
     if difference is None:
-        names = ", ".join(f'"{before.blob_name(blob)}"' for blob in unproven[:_NAMES_LISTED])
-        message = f"these rewritten values were empty or not finite in every run: {names}"
-        help = "give --inputs on which they have values"
-        warning = Diagnostic("not_compared", message, Place(before.path), help, "warning")
-        return [warning] if unproven else []
+        return list(doubts)
+
+    def difference_in(graph: Graph) -> str | None:
+        return verify_values(before, graph, inputs, "rewriting").difference
+
     # Keeping every round's weights would cost memory, so the rounds are made again to find the one.
     replayed = Rewriter(original, job.parameters, job.skip).run(job.rule_sets)
     rounds = [(done.rule, done.graph) for done in islice(replayed, span.start, span.stop)]
-    guilty = bisect_left(
-        rounds[:-1], True, key=lambda r: bool(first_difference(before, r[1], feeds))
-    )
-    rule, graph = rounds[guilty]
-    difference = first_difference(before, graph, feeds)
+    rule, graph = rounds[bisect_left(rounds[:-1], True, key=lambda r: bool(difference_in(r[1])))]
+    difference = difference_in(graph)
     message = f"{rule.name} changes the results of {before.path}: {difference}"
     help = f"nothing was written; fix the rule, or use --skip {rule.name}"
     raise error("wrong_result", message, rule.declaration.place, help)

@@ -155,7 +155,7 @@ def test_a_declared_op_is_never_taken_for_onnxs_of_that_name(tmp_path):
         ("onnx.Softplus(x)", 'wrong_result converting changes the results: "y", from op 0 (Cbrt)'),
         ("onnx.Elu(x, alpa=1.0)", 'has no attribute "alpa"; did you mean "alpha"?'),
         ("onnx.Mish(x)", "opset 17 has no Mish"),
-        ("onnx.Add(x, 1)", "invalid_onnx"),
+        ("onnx.Add(x, [1])", "invalid_onnx"),
     ],
 )
 def test_a_wrong_rule_is_caught(tmp_path, built, expected):

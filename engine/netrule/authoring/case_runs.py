@@ -19,7 +19,6 @@ from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, error
 from netrule.formats.atomic import write_files
 from netrule.graph.graph import Graph
-from netrule.graph.to_program import to_program
 from netrule.language import library
 from netrule.language.compiled import Phase, Query
 from netrule.language.compiler import Compiler, builtin_compiler
@@ -136,7 +135,7 @@ def _run_rules(
     if applied:
         lines = listing(result)
         try:
-            apply(model, graph, job, True)
+            _, _, notes = apply(model, graph, job, True)
         except NetruleError as problem:
             if problem.diagnostics[-1].id != "cannot_verify":
                 raise
@@ -155,15 +154,16 @@ def _saved(model: Model, graph: Graph, job: Job, verify: bool) -> _Rewritten:
 
 def _lowered(model: Model, graph: Graph, job: Job, verify: bool) -> _Rewritten:
     """Rewrite into the executor's own ops, which no file can hold."""
-    from netrule.verify.values import first_difference, sample_feeds
+    from netrule.verify.runs import verify_values
 
     rewriter = Rewriter(graph, job.parameters, job.skip)
     applied = {done.rule.name for done in rewriter.run(job.rule_sets)}
+    doubts: Sequence[Diagnostic] = ()
     if verify:
-        feeds = sample_feeds(to_program(rewriter.start), None, 2)
-        if difference := first_difference(rewriter.start, rewriter.graph, feeds):
+        difference, doubts = verify_values(rewriter.start, rewriter.graph, None, "rewriting")
+        if difference:
             raise error("wrong_result", f"the rules change the results: {difference}")
-    return rewriter.graph, applied, rewriter.reports
+    return rewriter.graph, applied, [*rewriter.reports, *doubts]
 
 
 def _rule_sets(case: Case, command: Command, compiler: Compiler) -> list[RuleSet]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from netrule.convert.respelling import NO_SPELLING, respelt, with_own_names
 from netrule.convert.writing import written
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, Place, error
+from netrule.formats.caffe2.storage import RANKING_KINDS
 from netrule.formats.files import Files
 from netrule.graph.columns import NONE, is_first
 from netrule.graph.graph import MAIN_NET, Form, Graph, Ports
@@ -34,17 +35,21 @@ from netrule.report import Report
 from netrule.rewrite.rounds import Rewriter, attempt, scratch_copy
 from netrule.verify.dataflow import check_dataflow
 
-_RUNS = 2
-_RANKING_KINDS = ("GenerateProposals", "BoxWithNMSLimit")
-"""Their order for equal scores is left to chance in Caffe2, so verification fixes one."""
+
+class Plan(NamedTuple):
+    """How far the rules take a model, and what stands in the way."""
+
+    start: Graph
+    run: Run
+    respelt: Graph
+    dialect: ConversionDialect
+    reasons: dict[int, str]
+    """Why each op of the original that cannot be converted cannot."""
+    problems: list[Diagnostic]
+    notes: list[Diagnostic]
 
 
-def convert(
-    files: Files, graph: Graph, job: Job, verify: bool, inputs: Mapping[str, Any] | None
-) -> tuple[Files, Graph, Report]:
-    """Return the ONNX model's files and graph, and what was done."""
-    if graph.format != "caffe2":
-        raise error("bad_option", "this is an ONNX model already", graph.path)
+def plan(graph: Graph, job: Job, inputs: Mapping[str, Any] | None) -> Plan:
     dialect = ConversionDialect(graph)
     start = _stateless(graph, dialect)
     problems = list(obstacles.state_problems(graph))
@@ -54,36 +59,47 @@ def convert(
         fed, notes = {}, []
         problems += problem.diagnostics
 
-    run = _Run(replace(start, known_types=fed), job)
+    run = Run(replace(start, known_types=fed), job)
     result, reasons = respelt(run.graph, dialect)
     if spare := _spare_outputs(graph, run.explained(reasons)):
         start = replace(start, ports=start.ports.take(~np.isin(start.ports.blob, spare)))
-        run = _Run(replace(start, known_types=fed), job)
+        run = Run(replace(start, known_types=fed), job)
         result, reasons = respelt(run.graph, dialect)
         message = f"ONNX has no such by-products as {obstacles.named(graph, spare)}: left out"
         notes.append(Diagnostic("dropped_output", message, Place(graph.path), severity="warning"))
     problems += obstacles.weight_problems(run.graph)
     # An op may lack a rule only for want of a rank that another obstacle hides.
     certain = {op: why for op, why in reasons.items() if not run.lacks_ranks(op, why)}
-    problems += obstacles.op_problems(
-        graph, run.explained(certain if problems or certain else reasons)
-    )
-    if problems := problems or list(obstacles.type_problems(result)):
+    reasons = run.explained(certain if problems or certain else reasons)
+    problems += obstacles.op_problems(graph, reasons)
+    problems = problems or list(obstacles.type_problems(result))
+    return Plan(start, run, result, dialect, reasons, problems, notes)
+
+
+def convert(
+    files: Files, graph: Graph, job: Job, verify: bool, inputs: Mapping[str, Any] | None
+) -> tuple[Files, Graph, Report]:
+    """Return the ONNX model's files and graph, and what was done."""
+    if graph.format != "caffe2":
+        raise error("bad_option", "this is an ONNX model already", graph.path)
+    start, run, result, dialect, _, problems, notes = plan(graph, job, inputs)
+    if problems:
         raise NetruleError(*problems)
 
     result, renamed = with_own_names(result)
     new_files = written(result, dialect, _types(run.graph), files.sources)
     loaded = new_files.graph()
     ops, loaded_ops = check_dataflow(result, loaded)
+    notes += [*run.notes, *renamed]
+    verification = "off"
     if verify:
         # What runs is each op as the file reads back, under the ids of the original's blobs.
         as_read = result.ops.update(slice(None), settings=0)
         as_read = as_read.update(ops, settings=loaded.ops.settings[loaded_ops])
         result = with_operand_arguments(replace(result, ops=as_read, settings=loaded.settings))
-        _verify(start, result, inputs)
+        notes += (doubts := _verify(start, result, inputs))
+        verification = "partly" if doubts else "values"
     counts = len(graph.ops_in_order()), len(ops)
-    verification = "values" if verify else "off"
-    notes += [*run.notes, *renamed]
     return new_files, loaded, Report(dict(run.applied), run.rounds, *counts, verification, notes)
 
 
@@ -133,14 +149,14 @@ def _with_known_types(graph: Graph) -> Graph:
     return replace(graph, known_types=known)
 
 
-class _Run:
+class Run:
     """The rules, a phase at a time. Types outlive a phase, though its ops may hide them."""
 
     def __init__(self, graph: Graph, job: Job) -> None:
         self.job, self.rounds = job, 0
         self.applied: Counter[str] = Counter()
         self.notes: list[Diagnostic] = []
-        self._origins: list[Sequence[int]] = [(op,) for op in range(len(graph.ops))]
+        self.origins: list[Sequence[int]] = [(op,) for op in range(len(graph.ops))]
         for compiler, phases in job.rule_sets:
             for phase in phases:
                 graph = self._after(graph, RuleSet(compiler, [phase]))
@@ -152,8 +168,8 @@ class _Run:
             self.rounds += 1
             self.applied[done.rule.name] += int(done.applied.sum())
         self.notes += rewriter.reports
-        self._origins += [
-            [op for source in sources for op in self._origins[source]]
+        self.origins += [
+            [op for source in sources for op in self.origins[source]]
             for sources in rewriter.graph.ops.sources[len(graph.ops) :]
         ]
         return rewriter.graph
@@ -171,7 +187,7 @@ class _Run:
         result: dict[int, str] = {}
         for op, reason in reasons.items():
             use = reason == NO_SPELLING and obstacles.odd_use(self.graph, op, self._ruled_kinds)
-            result |= dict.fromkeys(self._origins[op], self._refused.get(op) or use or reason)
+            result |= dict.fromkeys(self.origins[op], self._refused.get(op) or use or reason)
         return result
 
     @cached_property
@@ -202,24 +218,16 @@ def _building(rules: RuleSet) -> list[CompiledRewrite]:
     return [rule for rule in rewrites if rule.builds]
 
 
-def _verify(before: Graph, after: Graph, inputs: Mapping[str, Any] | None) -> None:
-    from netrule.verify.values import first_difference, sample_feeds
+def _verify(before: Graph, after: Graph, inputs: Mapping[str, Any] | None) -> Sequence[Diagnostic]:
+    from netrule.verify.runs import verify_values
 
-    place = Place(before.path)
     settings = [
-        replace(s, args={**s.args, "settles_ties": True}) if s.kind in _RANKING_KINDS else s
+        replace(s, args={**s.args, "settles_ties": True}) if s.kind in RANKING_KINDS else s
         for s in before.settings
     ]
     before = replace(before, settings=settings)
-    try:
-        difference = first_difference(
-            before, after, sample_feeds(to_program(before), inputs, _RUNS)
-        )
-    except NetruleError as problem:
-        message = "the model cannot run, so its conversion cannot be verified"
-        help = "give what is missing, or go on without the run with --no-verify"
-        summary = Diagnostic("cannot_verify", message, place, help)
-        raise NetruleError(*problem.diagnostics, summary) from None
+    difference, doubts = verify_values(before, after, inputs, "conversion")
     if difference:
         message = f"converting changes the results: {difference}"
-        raise error("wrong_result", message, place, "nothing was written; fix the op's rule")
+        raise error("wrong_result", message, before.path, "nothing was written; fix the op's rule")
+    return doubts

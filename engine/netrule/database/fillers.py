@@ -4,5 +4,13 @@ Each function takes a graph and returns its columns, with the graph's own ids an
 """
 
 FILLERS: dict[str, str] = {
+    "fixed_ops": "netrule.graph.fixed:fixed_op_columns",
     "twins": "netrule.graph.twins:twin_columns",
+    "misfits": "netrule.inspection.misfits:misfits",
+    "conflicts": "netrule.inspection.conflicts:conflicts",
+    "dead_ops": "netrule.inspection.dead_ops:dead_ops",
+    "init_ops": "netrule.inspection.caffe2_init:init_ops",
+    "weight_values": "netrule.inspection.weight_values:weight_values",
+    "off_onednn": "netrule.inspection.off_onednn:off_onednn",
+    "as_onnx": "netrule.inspection.as_onnx:as_onnx",
 }

@@ -14,7 +14,7 @@ from netrule.graph.tensors import Array, Tensor, type_of
 
 MEMORY_BUDGET = 192 << 20
 """The bytes of large arrays that `kept` leaves in memory at any time, in the whole process."""
-_SMALLEST_COUNTED = 1 << 16
+SMALLEST_COUNTED = 1 << 16
 _FILE_BYTES = 256 << 20
 _PART_BYTES = 16 << 20
 
@@ -25,7 +25,7 @@ _open_files: weakref.WeakSet[_File] = weakref.WeakSet()
 
 def kept(value: Any) -> Any:
     """Return `value`, or a Tensor that reads it back if it is a large array and memory is full."""
-    if not isinstance(value, np.ndarray) or value.nbytes < _SMALLEST_COUNTED:
+    if not isinstance(value, np.ndarray) or value.nbytes < SMALLEST_COUNTED:
         return value
     with _lock:
         if id(value) in _held or value.dtype.hasobject:

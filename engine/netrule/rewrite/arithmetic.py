@@ -2,66 +2,101 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from netrule.graph.columns import NONE, objects
-from netrule.graph.spill import kept
+from netrule.graph.columns import NONE, coded, distinct_rows, objects
+from netrule.graph.settings import Unspellable
 from netrule.graph.tensors import Array, TensorType
 from netrule.language import syntax as s
 from netrule.language import tensor_functions as functions
 from netrule.rewrite.matches import Matches
+from netrule.rewrite.weights import stacked, unstacked
 
 _BATCH_ELEMENTS = 1 << 20
 
 
-def compute(matches: Matches, wanted: Sequence[s.Node]) -> dict[s.Node, list[Any]]:
-    """Return each match's value of each wanted expression, refusing those that have none.
+class Computed:
+    """Each match's value of some expressions."""
 
-    A large array may be given as a spilled Tensor.
-    """
-    results: dict[s.Node, list[Any]] = {node: [None] * matches.count for node in wanted}
-    if not (wanted or matches.rule.declaration.steps):
+    def __init__(self, count: int, weights: Sequence[s.Node], arguments: Sequence[s.Node]) -> None:
+        self.weights = {node: np.empty(count, object) for node in weights}
+        """Tensors."""
+        self.numbers = {node: np.empty(count, object) for node in weights}
+        """The plain number, if a weight is one. Its element type is then open."""
+        self.arguments = {node: np.empty(count, object) for node in arguments}
+        self.variant = np.arange(count)
+        """Matches that share a value here have the same arguments."""
+
+
+def compute(
+    matches: Matches, weights: Sequence[s.Node] = (), arguments: Sequence[s.Node] = ()
+) -> Computed:
+    """Return the values of expressions, refusing the matches that fail a `require` or lack one."""
+    results = Computed(matches.count, weights, arguments)
+    if not (weights or arguments or matches.rule.declaration.steps):
         return results
-    for batch in _batches(matches):
-        try:
-            with np.errstate(all="ignore"):
-                _compute_batch(matches, batch, results)
-        except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as problem:
-            matches.refuse_matches(batch.members, f'"{batch.current}" has no value: {problem}')
+    with np.errstate(all="ignore"):
+        for batch in _batches(matches):
+            try:
+                if _meets_requirements(matches, batch):
+                    _compute_batch(matches, batch, results)
+            except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as problem:
+                matches.refuse_matches(batch.members, f'"{batch.current}" has no value: {problem}')
+            except Unspellable as reason:
+                matches.refuse_matches(batch.members, str(reason))
     return results
 
 
-def _compute_batch(matches: Matches, batch: _Batch, results: dict[s.Node, list[Any]]) -> None:
+def _meets_requirements(matches: Matches, batch: _Batch) -> bool:
+    """Run the rule's steps. Return whether any of the batch's matches may be left."""
     for step in matches.rule.declaration.steps:
         if isinstance(step, s.Assignment):
             batch.lets[step.target.name] = batch.evaluate(step.value)
-            continue
-        holds = functions.reduced(np.all, batch.evaluate(step.condition))
-        fails = ~np.broadcast_to(holds, len(batch.members))
-        matches.refuse_matches(batch.members[fails], f'"require {step.condition.source}" fails')
-        if fails.all():
-            return
-    for node, values in results.items():
+        else:
+            holds = batch.evaluate(step.condition)
+            if not _require(matches, batch, holds, f'"require {step.condition.source}" fails'):
+                return False
+    return True
+
+
+def _require(matches: Matches, batch: _Batch, holds: Any, reason: str) -> bool:
+    if functions.batched(holds).all():
+        return True
+    fails = ~np.broadcast_to(functions.reduced(np.all, holds), len(batch.members))
+    matches.refuse_matches(batch.members[fails], reason)
+    return not fails.all()
+
+
+def _compute_batch(matches: Matches, batch: _Batch, results: Computed) -> None:
+    members = batch.members
+
+    def finite(node: s.Node) -> Any:
         value = batch.evaluate(node)
-        each: Any = [value] * len(batch.members)
-        if isinstance(value, np.ndarray):
-            rows = np.broadcast_to(value, (len(batch.members), *value.shape[1:]))
-            each = (rows[index, ...] for index in range(len(rows)))
-            if value.dtype.kind == "f":
-                finite = np.broadcast_to(functions.reduced(np.all, np.isfinite(value)), len(rows))
-                matches.refuse_matches(batch.members[~finite], f'"{node.source}" is not finite')
-        for match, result in zip(batch.members.tolist(), each, strict=True):
-            values[match] = kept(result)
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            _require(matches, batch, np.isfinite(value), f'"{node.source}" is not finite')
+        return value
+
+    for node, tensors in results.weights.items():
+        if (value := finite(node)) is None or isinstance(value, str):
+            raise Unspellable(f"{value!r} is not a tensor")
+        matches.graph.dialect.check_storable(rows := functions.batched(value))
+        tensors[members] = unstacked(rows)
+        results.numbers[node][members] = value if isinstance(value, int | float) else None
+    results.variant[members] = members[0]
+    for node, values in results.arguments.items():
+        value = finite(node)
+        values[members] = objects(value.tolist() if isinstance(value, np.ndarray) else [value])
+        if isinstance(value, np.ndarray) and not (value == value[:1]).all():
+            results.variant[members] = members
 
 
 def _batches(matches: Matches) -> Iterator[_Batch]:
     """Group the allowed matches whose numbers and tensor types are all the same."""
     rule, graph = matches.rule, matches.graph
-    blobs: dict[str, Array] = {}
+    tensors: dict[str, Array] = {}
     keys: dict[str, list[Any]] = {}
     for column in dict.fromkeys(rule.leaves.values()):
         if rule.columns[column] == "blob":
@@ -71,36 +106,35 @@ def _batches(matches: Matches) -> Iterator[_Batch]:
                 ~graph.flow.is_constant[pairs.id],
                 lambda blob: f'it computes with "{graph.blob_name(blob)}", which is no constant',
             )
-            blobs[column] = matches.ids(column)
-            tensors = np.append(graph.blobs.tensor, objects([None]))[blobs[column]]
-            keys[column] = [tensor and tensor.type for tensor in tensors]
+            blobs = matches.ids(column)
+            tensors[column] = graph.blobs.tensor[blobs]
+            tensors[column][blobs == NONE] = None
+            keys[column] = [tensor and tensor.type for tensor in tensors[column].tolist()]
         else:
             keys[column] = [tuple(v) if isinstance(v, list) else v for v in matches.values(column)]
-    groups = defaultdict(list)
-    rows = zip(matches.allowed.tolist(), *keys.values(), strict=True)
-    for match, (allowed, *key) in enumerate(rows):
-        if allowed:
-            groups[tuple(key)].append(match)
-    for shared, members in groups.items():
-        elements = sum(value.elements or 0 for value in shared if isinstance(value, TensorType))
+    allowed = np.flatnonzero(matches.allowed)
+    codes = (coded(values)[1][allowed] for values in keys.values())
+    _, group = distinct_rows(np.zeros_like(allowed), *codes)
+    in_groups = allowed[np.argsort(group, kind="stable")]
+    for members in np.split(in_groups, np.cumsum(np.bincount(group)))[:-1]:
+        shared = {column: values[members[0]] for column, values in keys.items()}
+        elements = sum(v.elements or 0 for v in shared.values() if isinstance(v, TensorType))
         if elements > functions.MAX_ELEMENTS:
             matches.refuse_matches(members, f"it computes with {elements:,} elements")
             continue
         size = max(1, _BATCH_ELEMENTS // max(elements, 1))
         for start in range(0, len(members), size):
-            chosen = np.array(members[start : start + size])
-            yield _Batch(matches, chosen, dict(zip(keys, shared, strict=True)), blobs)
+            yield _Batch(matches, members[start : start + size], shared, tensors)
 
 
 class _Batch:
     def __init__(
-        self, matches: Matches, members: Array, shared: dict[str, Any], blobs: dict[str, Array]
+        self, matches: Matches, members: Array, shared: dict[str, Any], tensors: dict[str, Array]
     ) -> None:
         self.members = members
         self.lets: dict[str, Any] = {}
         self.current = ""
-        self._leaves, self._tensors = matches.rule.leaves, matches.graph.blobs.tensor
-        self._shared, self._blobs = shared, blobs
+        self._leaves, self._shared, self._tensors = matches.rule.leaves, shared, tensors
         self._loaded: dict[str, Any] = {}
 
     def evaluate(self, node: s.Node) -> Any:
@@ -135,13 +169,7 @@ class _Batch:
         return functions.FUNCTIONS[node.name](*map(self._value, node.arguments), **keywords)
 
     def _load(self, column: str) -> Any:
-        if column not in self._blobs:
-            value = self._shared[column]
-            return functions.batched(value) if isinstance(value, tuple) else value
-        blobs = self._blobs[column][self.members]
-        if blobs[0] == NONE:
-            return None
-        values = [tensor.load() for tensor in self._tensors[blobs]]
-        if not isinstance(values[0], np.ndarray):
-            raise ValueError(f"{column} is quantized")
-        return values[0][None] if len(values) == 1 else np.array(values)
+        value = self._shared[column]
+        if column in self._tensors:
+            return value and stacked(self._tensors[column][self.members].tolist())
+        return functions.batched(value) if isinstance(value, tuple) else value

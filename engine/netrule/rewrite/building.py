@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from netrule.graph.columns import NONE, objects, ranks, split
-from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Ops, Ports, Role
+from netrule.graph.columns import NONE, distinct_rows, objects, ranks, split
+from netrule.graph.graph import Blobs, Edges, Graph, Ops
 from netrule.graph.settings import NodeDialect, Placement, Settings, Unspellable
 from netrule.graph.signatures import slot_name
-from netrule.graph.spill import loaded
-from netrule.graph.tensors import Array, Tensor
+from netrule.graph.tensors import Array
 from netrule.language import syntax
 from netrule.language.compiled import Build
-from netrule.language.tensor_functions import batched
+from netrule.rewrite.arithmetic import Computed
 from netrule.rewrite.guards import Footprint
 from netrule.rewrite.matches import Pairs
 from netrule.rewrite.names import with_fresh_names
+from netrule.rewrite.weights import as_weights
 
 _SCALARS = {"bool": bool, "int": int, "float": float, "str": str, "dtype": str}
 
 
-def as_tensor(value: Any) -> Array | Tensor:
-    if value is None or isinstance(value, str):
-        raise Unspellable(f"{value!r} is not a tensor")
-    return value if isinstance(value, np.ndarray | Tensor) else batched(value)[0, ...]
-
-
-def as_argument(value: Any, type: str) -> Any:
+def as_argument(plain: Any, type: str) -> Any:
     """Return a computed value as an argument of a type, if that loses nothing."""
-    value = loaded(value)
-    plain = value.tolist() if isinstance(value, np.ndarray) else value
     if type == "attribute":
         return tuple(plain) if isinstance(plain, list) else plain
     if plain is None or (type == "number" and isinstance(plain, int | float)):
@@ -50,7 +42,7 @@ def as_argument(value: Any, type: str) -> Any:
 class Builder:
     """Spells each match's new ops when made, and adds those of the chosen matches on `apply`."""
 
-    def __init__(self, footprint: Footprint, values: Mapping[syntax.Node, list[Any]]) -> None:
+    def __init__(self, footprint: Footprint, values: Computed) -> None:
         self.footprint, self.matches, self.values = footprint, footprint.matches, values
         self.graph = graph = footprint.graph
         self.settings = list(graph.settings)
@@ -59,6 +51,8 @@ class Builder:
         consumed, count = footprint.consumed, self.matches.count
         self._first_op = np.full(count, NONE)
         self._first_op[consumed.match[::-1]] = consumed.id[::-1]
+        self.numbers: dict[int, float] = {}
+        """The new weights that the rule wrote as plain numbers."""
         self._spelt = [self._spell(build) for build in self.matches.rule.builds]
 
     def _input_pairs(self, variable: str | syntax.Node) -> Pairs | None:
@@ -85,30 +79,32 @@ class Builder:
             if (pairs := self._input_pairs(given)) and (home == NONE).any():
                 homeless = pairs.where(home[pairs.match] == NONE)
                 home[homeless.match] = graph.flow.producer[homeless.id]
-        like_settings = np.append(graph.ops.settings, NONE)[like].tolist()
-        placements = np.append(graph.ops.placement, NONE)[home].tolist()
-        weights = [self.values[given] for given in build.inputs if not isinstance(given, str)]
+        like_settings = np.append(graph.ops.settings, NONE)[like]
+        placements = np.append(graph.ops.placement, NONE)[home]
         types = dict(build.types) | {
             name: "str" if name in ("engine", "node_name") else "int" for name in build.placement
         }
-        nodes = {**build.args, **build.placement}
+        values = {n: self.values.arguments[v] for n, v in {**build.args, **build.placement}.items()}
 
-        result = np.zeros((matches.count, 3), np.int64)
+        allowed = np.flatnonzero(matches.allowed)
+        keys = [key[allowed] for key in (like_settings, *counts.T, placements)]
+        variant = self.values.variant[allowed] * bool(values)
+        first, group = distinct_rows(*keys, variant)
+        spelt = np.zeros((len(first), 3), np.int64)
         known: dict[object, tuple[int, int, int]] = {}
-        for match in np.flatnonzero(matches.allowed).tolist():
+        reasons: dict[int, str] = {}
+        rows = zip(*(column[first].tolist() for column in (allowed, *keys)), strict=True)
+        for index, (match, model, ins, outs, placed) in enumerate(rows):
             try:
-                for values in weights:
-                    values[match] = as_tensor(values[match])
-                    graph.dialect.check_storable(loaded(values[match]))
-                args = tuple(as_argument(self.values[nodes[n]][match], t) for n, t in types.items())
-                key = (like_settings[match], tuple(counts[match].tolist()), placements[match], args)
-                if key not in known:
-                    known[key] = self._spell_one(
-                        build, *key[:3], dict(zip(types, args, strict=True))
-                    )
-                result[match] = known[key]
+                args = {name: as_argument(values[name][match], t) for name, t in types.items()}
+                if (key := (model, ins, outs, placed, *args.values())) not in known:
+                    known[key] = self._spell_one(build, model, (ins, outs), placed, args)
+                spelt[index] = known[key]
             except Unspellable as reason:
-                matches.refuse_matches(match, str(reason))
+                reasons[index] = str(reason)
+        matches.refuse(Pairs(allowed, group), np.isin(group, list(reasons)), reasons.__getitem__)
+        result = np.zeros((matches.count, 3), np.int64)
+        result[allowed] = spelt[group]
         return result
 
     def _spell_one(
@@ -151,11 +147,7 @@ class Builder:
         """Add the ops of the chosen matches. Return the match of each new op too."""
         self.graph, rule = graph, self.matches.rule
         made: dict[str, Array] = {}
-        consumed, old_sources = self.footprint.consumed, graph.ops.sources
-        sources = objects(
-            tuple(sorted({source for op in ops for source in old_sources[op] or (op,)}))
-            for ops in objects(split(consumed.id, consumed.match, self.matches.count))[chosen]
-        )
+        sources, bases = self._sources(chosen), objects(self._base_names(chosen))
         for build, spelt in zip(rule.builds, self._spelt, strict=True):
             settings, output_counts, placement = spelt[chosen].T
             build = build._replace(signature=self.settings[settings[0]].signature)
@@ -172,8 +164,8 @@ class Builder:
                 rule=rule.name,
                 sources=sources,
             )
-            reads = self._inputs(build, chosen, placement, made)
-            writes = self._outputs(build, chosen, output_counts, made)
+            reads = self._inputs(build, chosen, bases, placement, made)
+            writes = self._outputs(build, chosen, bases, output_counts, made)
             edges = [_edges(ops, reads, writes=False), _edges(ops, writes, writes=True)]
             self.graph = replace(
                 self.graph,
@@ -184,14 +176,26 @@ class Builder:
         result = replace(self.graph, settings=self.settings, placements=list(self.placements))
         return result, np.tile(chosen, len(rule.builds))
 
+    def _sources(self, chosen: Array) -> Array:
+        """Return the original ops that each match's new ops stand for."""
+        consumed, earlier = self.footprint.consumed, self.graph.ops.sources
+        consumed = consumed.where(np.argsort(consumed.id, kind="stable"))
+        sources = objects(split(consumed.id, consumed.match, self.matches.count))
+        for match in np.unique(consumed.match[earlier[consumed.id] != None]).tolist():  # noqa: E711
+            sources[match] = tuple(
+                sorted({s for op in sources[match] for s in earlier[op] or (op,)})
+            )
+        result: Array = sources[chosen]
+        return result
+
     def _base_names(self, chosen: Array) -> list[str]:
         """Return the name that each match's new blobs are named after."""
         named_after = np.full(self.matches.count, NONE)
         for pairs in (self.footprint.used, self.footprint.redefined):
             named_after[pairs.match[::-1]] = pairs.id[::-1]
-        return [
-            "new" if b == NONE else self.graph.blob_name(b) for b in named_after[chosen].tolist()
-        ]
+        blobs, names = named_after[chosen], self.graph.names
+        codes = np.where(blobs == NONE, NONE, self.graph.blobs.name[blobs])
+        return ["new" if code == NONE else names[code] for code in codes.tolist()]
 
     def _add_blobs(self, names: Sequence[str], **columns: Any) -> Array:
         graph, name_ids = with_fresh_names(self.graph, names)
@@ -199,7 +203,9 @@ class Builder:
         self.graph = replace(graph, blobs=Blobs.concat([graph.blobs, new]))
         return np.arange(len(new)) + len(graph.blobs)
 
-    def _outputs(self, build: Build, chosen: Array, counts: Array, made: dict[str, Array]) -> Pairs:
+    def _outputs(
+        self, build: Build, chosen: Array, bases: Array, counts: Array, made: dict[str, Array]
+    ) -> Pairs:
         assert build.signature
         parts: list[Pairs] = []
         for slot in range(counts.max()):
@@ -213,15 +219,13 @@ class Builder:
                 blobs = self.matches.ids(name)[chosen]
             else:
                 suffix = slot_name(build.signature.outputs, slot) if name == "_" else name
-                blobs = self._add_blobs(
-                    [f"{base}_{suffix}" for base in self._base_names(chosen[rows])]
-                )
+                blobs = self._add_blobs([f"{base}_{suffix}" for base in bases[rows]])
             made[name] = blobs
             parts.append(Pairs(rows, blobs))
         return Pairs.concat(parts)
 
     def _inputs(
-        self, build: Build, chosen: Array, placement: Array, made: dict[str, Array]
+        self, build: Build, chosen: Array, bases: Array, placement: Array, made: dict[str, Array]
     ) -> Pairs:
         assert build.signature
         row_of = np.full(self.matches.count, NONE)
@@ -237,8 +241,10 @@ class Builder:
                 )
             else:
                 suffix = slot_name(build.signature.inputs, slot)
-                blobs = self._add_blobs([f"{base}_{suffix}" for base in self._base_names(chosen)])
-                values = [self.values[given][match] for match in chosen.tolist()]
+                blobs = self._add_blobs([f"{base}_{suffix}" for base in bases])
+                values = self.values.weights[given][chosen]
+                numbers = zip(blobs.tolist(), self.values.numbers[given][chosen], strict=True)
+                self.numbers |= {blob: value for blob, value in numbers if value is not None}
                 graph = replace(self.graph, placements=list(self.placements))
                 self.graph = as_weights(graph, blobs, values, placement, self.matches.rule.name)
                 self.placements = {p: index for index, p in enumerate(self.graph.placements)}
@@ -262,38 +268,6 @@ class Builder:
         return blobs.update(
             writes.blob, overwrites=np.where(stays, first_input[writes.op - first_op], NONE)
         )
-
-
-def as_weights(
-    graph: Graph, blobs: Array, values: Sequence[Array | Tensor], homes: Array, rule: str
-) -> Graph:
-    """Make blobs weights, on the devices of ops that have the placements `homes`."""
-    placements = {placement: index for index, placement in enumerate(graph.placements)}
-    net = graph.placements[graph.nets[MAIN_NET].placement]
-    distinct, index = np.unique(homes, return_inverse=True)
-    effective = (
-        graph.placements[home].within(net)._replace(engine="", seed=None) for home in distinct
-    )
-    placed = np.array([placements.setdefault(p, len(placements)) for p in effective], np.int64)
-    changed = graph.blobs.update(
-        blobs,
-        role=Role.WEIGHT,
-        evidence=f"computed by {rule}",
-        tensor=objects(v if isinstance(v, Tensor) else Tensor.holding(v) for v in values),
-        placement=placed[index],
-        overwrites=NONE,
-    )
-    listed = blobs if graph.dialect.lists_weights else blobs[:0]
-    ports = Ports.concat([graph.ports, Ports.of(len(listed), blob=listed, form=input_form(graph))])
-    return replace(graph, blobs=changed, ports=ports, placements=list(placements))
-
-
-def input_form(graph: Graph) -> Form:
-    """Return how the net states its inputs, and so how it must state a new one."""
-    ports = graph.ports
-    if not graph.dialect.reuses_names:
-        return Form.LIST
-    return Form(ports.form[~ports.is_output & (ports.net == MAIN_NET)].max(initial=Form.IMPLIED))
 
 
 def _edges(ops: Array, pairs: Pairs, writes: bool) -> Edges:

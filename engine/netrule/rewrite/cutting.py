@@ -10,7 +10,7 @@ import numpy as np
 from netrule.graph.columns import NONE, ids
 from netrule.graph.graph import MAIN_NET, Blobs, Form, Graph, Ports, Role
 from netrule.graph.interface import named_blobs
-from netrule.rewrite.building import input_form
+from netrule.rewrite.weights import input_form
 
 
 def with_interface(graph: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:

@@ -38,7 +38,7 @@ def merge_weights(matches: Matches) -> tuple[Graph, Array]:
         (device[old] != device[new], "is on another device than its replacement"),
     ):
         matches.refuse(pairs, wrong, lambda b, text=text: f'"{graph.blob_name(b)}" {text}')  # type: ignore[misc]
-    compute(matches, [])
+    compute(matches)
     allowed = np.flatnonzero(matches.allowed)
     chosen = allowed[is_first(old[allowed]) & ~np.isin(new[allowed], old[allowed])]
     becomes = np.arange(len(blobs))

@@ -6,6 +6,7 @@ Time has two steps per op: the op at position p reads at 2p, and writes at 2p + 
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -19,16 +20,16 @@ from netrule.graph.tensors import Array
 
 def with_fresh_names(graph: Graph, wanted: Iterable[str]) -> tuple[Graph, Array]:
     """Add a name for each wanted one that no net of the model uses. Return their ids too."""
-    taken = set(graph.names)
-    counts: dict[str, int] = {}
-    names = list(graph.names)
-    for base in wanted:
-        name = base
-        while name in taken:
-            counts[base] = counts.get(base, 0) + 1
-            name = f"{base}_{counts[base]}"
-        taken.add(name)
-        names.append(name)
+    names = [*graph.names, *wanted]
+    if len(set(names)) < len(names):
+        taken, counts = set(graph.names), Counter[str]()
+        for index in range(len(graph.names), len(names)):
+            name = base = names[index]
+            while name in taken:
+                counts[base] += 1
+                name = f"{base}_{counts[base]}"
+            taken.add(name)
+            names[index] = name
     return replace(graph, names=names), np.arange(len(graph.names), len(names))
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from netrule.graph.columns import ids, objects
 from netrule.graph.graph import Blobs, Edges, Graph, Role
 from netrule.graph.operands import OMITTED, operand_slots
-from netrule.graph.tensors import Array
-from netrule.rewrite.building import as_weights
+from netrule.graph.tensors import Array, Tensor
 from netrule.rewrite.names import with_fresh_names
+from netrule.rewrite.weights import as_weights
 
 
 def with_operand_inputs(graph: Graph, first_new: int, rule: str) -> Graph:
@@ -57,7 +57,7 @@ def with_operand_inputs(graph: Graph, first_new: int, rule: str) -> Graph:
     graph = replace(
         graph, blobs=Blobs.concat([graph.blobs, new]), edges=Edges.concat([graph.edges, edges])
     )
-    weights = [value for value in values if value is not None]
+    weights = objects(Tensor.holding(value) for value in values if value is not None)
     return as_weights(
         graph, blobs[is_given], weights, graph.ops.placement[ids(ops)[is_given]], rule
     )

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from netrule.graph.columns import NONE, ids, mask
+from netrule.graph.columns import NONE, ids, mask, objects
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.operands import with_operand_arguments
-from netrule.graph.settings import Unspellable
-from netrule.graph.spill import kept, loaded
 from netrule.graph.tensors import Array
 from netrule.language import syntax
 from netrule.rewrite import forwarding
 from netrule.rewrite.arithmetic import compute
-from netrule.rewrite.building import Builder, as_tensor, as_weights
-from netrule.rewrite.evaluation import NoValue, evaluate
+from netrule.rewrite.building import Builder
+from netrule.rewrite.evaluation import evaluate
 from netrule.rewrite.guards import Footprint
 from netrule.rewrite.matches import Matches, Pairs
 from netrule.rewrite.names import with_fresh_names
 from netrule.rewrite.operands import with_operand_inputs
+from netrule.rewrite.weights import as_weights
 
 
 def replace_ops(matches: Matches) -> tuple[Graph, Array]:
@@ -34,8 +32,12 @@ def replace_ops(matches: Matches) -> tuple[Graph, Array]:
     built = Pairs.concat(matches.pairs(name) for name in built_names if name in rule.columns)
     inputs = Pairs.concat(map(matches.pairs, read_names))
     targets, sources = _forwards(matches)
-    evaluated = [a.target.name for a in rule.declaration.actions if isinstance(a, syntax.Evaluate)]
-    results, _ = Pairs.concat(map(matches.pairs, evaluated)).join(flow.writes.op, flow.writes.blob)
+    evaluated = Pairs.concat(
+        matches.pairs(a.target.name)
+        for a in rule.declaration.actions
+        if isinstance(a, syntax.Evaluate)
+    )
+    results, _ = evaluated.join(flow.writes.op, flow.writes.blob)
     results = results.where((flow.read_count[results.id] > 0) | flow.is_output[results.id])
     constants = Pairs.concat([*map(matches.pairs, rule.constants), results])
 
@@ -44,7 +46,7 @@ def replace_ops(matches: Matches) -> tuple[Graph, Array]:
     footprint.check_ops()
     only_removes = all(isinstance(action, syntax.Remove) for action in rule.declaration.actions)
     if only_removes and np.bincount(footprint.consumed.match).max(initial=0) <= 1:
-        compute(matches, [])
+        compute(matches)
         footprint.check_surviving_readers()
     else:
         footprint.check_other_readers()
@@ -59,14 +61,14 @@ def replace_ops(matches: Matches) -> tuple[Graph, Array]:
     if not matches.allowed.any():
         return graph, matches.allowed
 
-    expressions = [
-        node
-        for build in rule.builds
-        for node in (*build.inputs, *build.args.values(), *build.placement.values())
-        if not isinstance(node, str)
-    ]
-    values = compute(matches, [*expressions, *rule.constants.values()])
-    weights = _weights(matches, values, evaluated)
+    operands = [node for build in rule.builds for node in build.inputs if not isinstance(node, str)]
+    arguments = [n for b in rule.builds for n in (*b.args.values(), *b.placement.values())]
+    values = compute(matches, [*operands, *rule.constants.values()], arguments)
+    weights = evaluate(matches, evaluated)
+    for column, node in rule.constants.items():
+        pairs = matches.pairs(column)
+        pairs = pairs.where(matches.allowed[pairs.match])
+        weights.update(zip(pairs.id.tolist(), values.weights[node][pairs.match], strict=True))
     builder = Builder(footprint, values) if rule.builds else None
 
     # A match that moves a result also claims its inputs' producers, which could move as well.
@@ -100,11 +102,17 @@ def replace_ops(matches: Matches) -> tuple[Graph, Array]:
         new_times = time[match_of_new]
     if len(folded := constants.id[chosen[constants.match]]):
         homes = graph.ops.placement[flow.producer[folded]]
-        graph = as_weights(graph, folded, [weights[b] for b in folded.tolist()], homes, rule.name)
+        graph = as_weights(
+            graph, folded, objects(map(weights.get, folded.tolist())), homes, rule.name
+        )
         graph = _with_own_names(graph, folded)
     if len(becomes):
         graph = forwarding.apply_forwards(graph, becomes)
     graph = with_operand_inputs(_renumbered(graph, new_times), len(matches.graph.ops), rule.name)
+    if builder and builder.numbers:
+        from netrule.rewrite.numbers import with_fitting_numbers
+
+        graph = with_fitting_numbers(matches.graph, graph, builder.numbers, rule)
     return with_operand_arguments(_tidied(graph)), chosen
 
 
@@ -121,32 +129,6 @@ def _forwards(matches: Matches) -> tuple[Pairs, Array]:
         targets.append(old.where(even[old.match]))
         sources.append(new.where(even[new.match]))
     return Pairs.concat(targets), Pairs.concat(sources).id
-
-
-def _weights(
-    matches: Matches, values: dict[syntax.Node, list[Any]], evaluated: list[str]
-) -> dict[int, Any]:
-    """Return the value of each blob that becomes a weight."""
-    graph = matches.graph
-    weights: dict[int, Any] = {}
-    for column in [*matches.rule.constants, *evaluated]:
-        pairs = matches.pairs(column)
-        for match, id in zip(
-            *(part.tolist() for part in pairs.where(matches.allowed[pairs.match])), strict=True
-        ):
-            try:
-                if column in evaluated:
-                    found = evaluate(graph, id)
-                else:
-                    found = {id: as_tensor(values[matches.rule.constants[column]][match])}
-                for value in found.values():
-                    graph.dialect.check_storable(loaded(value))
-                weights |= {blob: kept(value) for blob, value in found.items()}
-            except NoValue as reason:
-                matches.refuse_matches(match, f"{graph.describe_op(id)} {reason}")
-            except Unspellable as reason:
-                matches.refuse_matches(match, str(reason))
-    return weights
 
 
 def _with_own_names(graph: Graph, weights: Array) -> Graph:

@@ -165,7 +165,7 @@ def attempt(session: Session, name: str) -> Round | None:
             _check_order(result, rule)
         return Round(matches, applied, result)
     if rule.declaration.steps:
-        compute(matches, [])
+        compute(matches)
     if isinstance(first, syntax.RenameLike):
         result, applied = rename_like(matches, first)
     elif isinstance(first, syntax.RenameTo):

@@ -6,11 +6,11 @@ flip a later ArgMax, the tolerance can be tight, and the first difference is at 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from netrule.graph.program import Op, Program
 from netrule.graph.spill import loaded
 from netrule.graph.tensors import Array, Quantized, Tensor, type_of
 from netrule.graph.to_program import to_program
-from netrule.ops.sample_inputs import sample_inputs
 from netrule.runtime import Runner, unrunnable_ops
 
 RELATIVE_TOLERANCE = 1e-4
@@ -31,111 +30,65 @@ Float16 gets a hundred times this, and bfloat16, with three bits fewer, eight ti
 """
 _COARSENESS = {"float16": 100, "bfloat16": 800}
 _ELEMENTS_FOR_A_MEAN = 32
-_WIDENING = 8
 MOST_BYTES_LOADED = 128 << 20
 """A net with more weights than this runs a few ops at a time."""
 
 
-def sample_feeds(
-    program: Program, given: Mapping[str, Any] | None, runs: int
-) -> list[dict[str, Any]]:
-    """Return the inputs of each run: the given ones, and seeded values for the rest."""
-    if refused := unrunnable_ops(program):
-        raise NetruleError(*refused)
-    given = dict(given or {})
-    read = {blob for op in program.ops for blob in (*op.inputs, *op.captured.values())}
-    missing = [
-        n
-        for n, b in program.weights.items()
-        if b in read and b not in program.tensors and n not in given
-    ]
-    wanted = [n for n, b in program.inputs.items() if b in read or b in program.outputs.values()]
-    if missing or set(wanted) <= given.keys():
-        # The run itself names any weights that are missing.
-        return [given] * runs
-    types = {b: type_of(np.asarray(given[n])) for n, b in program.inputs.items() if n in given}
-    first, *later = (sample_inputs(program, seed, types) for seed in range(runs))
-    # So that every element takes both signs, and clipping and saturation come into play.
-    wider = {
-        name: np.asarray(value * -_WIDENING) for name, value in first.items() if _is_noise(value)
-    }
-    return [first | given, *(feed | wider | given for feed in later)]
+class Comparison:
+    """Two nets whose blob ids mean the same."""
 
+    def __init__(self, before: Graph, after: Graph) -> None:
+        self._before, self._after = before, after
+        self._rewritten, replaced = _changes(before, after)
+        self.old = old = _seeded(to_program(before))
+        ends = [*old.outputs.values(), *old.carried.values()]
+        pairs = [(b, b) for b in (*self._rewritten, *ends) if after.blobs.alive[b]] + replaced
+        self._pairs = sorted(dict.fromkeys(pairs), key=lambda pair: before.flow.written_at[pair[0]])
+        self.unproven = dict.fromkeys([*self._rewritten, *(blob for blob, _ in replaced)])
+        """The rewritten blobs that have had no finite element yet, so agreeing proves nothing."""
+        self._second: tuple[Program, dict[int, int], Runner] | None = None
 
-def positive_feed(feed: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
-    """Return `feed` with its seeded floats positive, for nets that take a root or a logarithm."""
-    seeded = {n: v for n, v in feed.items() if n not in given and _is_noise(v)}
-    return {**feed, **{name: np.asarray(np.abs(value) + 0.5) for name, value in seeded.items()}}
+    @cached_property
+    def _reference(self) -> Runner:
+        return numpy_runner(self.old)
 
+    def _second_net(self, expected: Mapping[int, Any]) -> tuple[Program, dict[int, int], Runner]:
+        new, producer = _seeded(to_program(self._after)), self._after.flow.producer
+        if refused := unrunnable_ops(new):
+            raise NetruleError(*refused)
+        plain = (b for b in self._rewritten if isinstance(expected[b], np.ndarray | Tensor))
+        new, forced = _restarted(new, [b for b in plain if producer[b] != NONE], expected)
+        return new, forced, numpy_runner(new)
 
-def _is_noise(value: Any) -> bool:
-    """Seeded floats are noise, unless they are whole numbers: those state a size."""
-    return bool(type_of(value).dtype and value.dtype.kind == "f" and (value % 1).any())
-
-
-class Comparison(NamedTuple):
-    difference: str | None
-    unproven: list[int]
-    """The rewritten blobs that had no finite element in any run, so agreeing proves nothing."""
-
-
-def first_difference(before: Graph, after: Graph, feeds: Sequence[Mapping[str, Any]]) -> str | None:
-    return compare(before, after, feeds).difference
-
-
-def compare(before: Graph, after: Graph, feeds: Sequence[Mapping[str, Any]]) -> Comparison:
-    """Say where `after` first departs from `before`, with one run for each of `feeds`.
-
-    Blob ids must mean the same in both. An error in running `before` is raised.
-    """
-    rewritten, replaced = _changes(before, after)
-    old, new = _seeded(to_program(before)), _seeded(to_program(after))
-    if refused := unrunnable_ops(new):
-        raise NetruleError(*refused)
-    ends = [*old.outputs.values(), *old.carried.values()]
-    pairs = [(b, b) for b in (*rewritten, *ends) if after.blobs.alive[b]] + replaced
-    pairs = sorted(dict.fromkeys(pairs), key=lambda pair: before.flow.written_at[pair[0]])
-    reference, runner = _runner(old), None
-    forced: dict[int, int] = {}
-    unproven = dict.fromkeys([*rewritten, *(blob for blob, _ in replaced)])
-    for run, feed in enumerate(feeds):
-        expected = reference.run_blobs(feed, [blob for blob, _ in pairs])
-        if runner is None:
-            plain = [b for b in rewritten if isinstance(expected[b], np.ndarray | Tensor)]
-            new, forced = _restarted(
-                new, [b for b in plain if after.flow.producer[b] != NONE], expected
-            )
-            runner = _runner(new)
-        fed = {
-            name: value for name, value in feed.items() if name in new.inputs or name in new.weights
-        }
+    def difference(self, feed: Mapping[str, Any]) -> str | None:
+        """Run both, and say where the new net first departs. An error in the old one is raised."""
+        before, pairs = self._before, self._pairs
+        expected = self._reference.run_blobs(feed, [blob for blob, _ in pairs])
+        new, forced, runner = self._second = self._second or self._second_net(expected)
+        fed = {n: value for n, value in feed.items() if n in new.inputs or n in new.weights}
         fed |= {new.names[blob]: expected[blob] for blob in forced}
         try:
             actual = runner.run_blobs(fed, [forced.get(blob, blob) for _, blob in pairs])
         except NetruleError as problem:
-            return Comparison(
-                f"the rewritten net does not run: {problem.diagnostics[0].message}", []
-            )
+            return f"the rewritten net does not run: {problem.diagnostics[0].message}"
         for old_blob, new_blob in pairs:
             was, now = map(loaded, (expected[old_blob], actual[forced.get(new_blob, new_blob)]))
-            if how := _difference(was, now):
+            if how := difference(was, now):
                 writer = before.flow.producer[old_blob]
                 origin = "" if writer == NONE else f", from {before.describe_op(writer)},"
-                when = " in the second run" * (run == 1)
-                return Comparison(f'"{before.blob_name(old_blob)}"{origin} {how}{when}', [])
-            if old_blob in unproven and not _is_void(was):
-                del unproven[old_blob]
-        del expected, actual, fed
-    return Comparison(None, list(unproven))
+                return f'"{before.blob_name(old_blob)}"{origin} {how}'
+            if old_blob in self.unproven and not is_void(was):
+                del self.unproven[old_blob]
+        return None
 
 
-def _is_void(value: Any) -> bool:
-    return (
-        isinstance(value, np.ndarray) and value.dtype.kind == "f" and not np.isfinite(value).any()
-    )
+def is_void(value: Any) -> bool:
+    if not isinstance(value, np.ndarray):
+        return False
+    return not (np.isfinite(value).any() if value.dtype.kind == "f" else value.size)
 
 
-def _runner(program: Program) -> Runner:
+def numpy_runner(program: Program) -> Runner:
     held = (value for op in program.ops for value in op.args.values() if isinstance(value, Tensor))
     size = sum(tensor.type.bytes or 0 for tensor in (*program.tensors.values(), *held))
     return Runner(program, backend="numpy", piecewise=size > MOST_BYTES_LOADED)
@@ -206,11 +159,11 @@ def _seeded(program: Program) -> Program:
 def _sequence_difference(expected: Any, actual: Any) -> str | None:
     if type(expected) is not type(actual) or len(expected) != len(actual):
         return "is a sequence whose length has changed"
-    differences = enumerate(map(_difference, expected, actual))
+    differences = enumerate(map(difference, expected, actual))
     return next((f"has an item, {at}, that {how}" for at, how in differences if how), None)
 
 
-def _difference(expected: Any, actual: Any) -> str | None:
+def difference(expected: Any, actual: Any) -> str | None:
     if type_of(expected) != type_of(actual):
         return f"was {type_of(expected)} and is now {type_of(actual)}"
     if isinstance(expected, list) or isinstance(actual, list):

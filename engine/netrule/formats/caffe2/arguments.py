@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any
 
 from netrule.formats.caffe2 import fills, stored
-from netrule.formats.caffe2.net_file import NetFile
+from netrule.formats.caffe2.net_file import VALUES, NetFile
+from netrule.formats.caffe2.storage import GIVEN, QUANTIZED_PREFIX
 from netrule.graph.settings import Settings, StoredArgument, Unspellable
 from netrule.graph.signatures import (
     Argument,
@@ -54,13 +55,16 @@ def read_settings(
     if known := signatures.by_type.get((FORMAT, type)):
         try:
             _check_counts(*known, counts)
-            if engine_rounds and not type.startswith("Int8"):
+            if engine_rounds and not type.startswith(QUANTIZED_PREFIX):
                 raise _Misfit("its engine computes in fewer bits than the plain op")
             if any(by_name[argument.name] != argument for argument in arguments):
                 raise _Misfit("it gives one argument two different values")
             args = _normalise(*known, by_name)
-            if type in fills.GIVEN:
-                args["values"] = fills.given_tensor(file, type, by_name, f"a {type}", counts[0] > 0)
+            if type in GIVEN:
+                form = fills.read_form(file, type, by_name, flat=counts[0] > 0)
+                args["values"] = form.tensor(
+                    by_name["values"].encoded if "values" in by_name else VALUES
+                )
             signature, spelling = known
             set_flags = (
                 name for name in spelling.forbids if name in by_name and by_name[name].value

@@ -9,9 +9,10 @@ import numpy as np
 
 from netrule.formats.caffe2 import fills, stored
 from netrule.formats.caffe2.arguments import FORMAT, read_settings
-from netrule.formats.caffe2.net_file import NetFile
+from netrule.formats.caffe2.net_file import VALUES, NetFile
 from netrule.formats.caffe2.placement import net_placement, read_placement
-from netrule.graph.settings import Placement
+from netrule.formats.caffe2.storage import GIVEN, RANDOM
+from netrule.graph.settings import Placement, StoredArgument
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, Tensor, TensorType, constant_fill_value
 
@@ -19,15 +20,6 @@ from netrule.graph.tensors import UNKNOWN, Tensor, TensorType, constant_fill_val
 class Stored(NamedTuple):
     tensor: Tensor
     placement: Placement
-
-
-_RANDOM_FILLS = {
-    "XavierFill": "float32",
-    "MSRAFill": "float32",
-    "GaussianFill": "float32",
-    "UniformFill": "float32",
-    "UniformIntFill": "int32",
-}
 
 
 def read_tensors(file: NetFile) -> dict[str, Stored]:
@@ -49,25 +41,36 @@ def read_tensors(file: NetFile) -> dict[str, Stored]:
     placements = {
         key: read_placement(*key).within(default) for key in set(zip(engines, devices, strict=True))
     }
+    forms: dict[object, fills.Form] = {}
     tensors = {}
     for code, op in last_writer.items():
-        name = columns.names[code]
-        tensor = Tensor(UNKNOWN, None)
-        if is_source[op] and is_literal:
-            tensor = _filled(file, types[op], argument_sets[op], name, op)
-        tensors[name] = Stored(
-            Tensor(tensor.type, tensor.load, types[op], op), placements[engines[op], devices[op]]
-        )
+        name, type, arguments = columns.names[code], types[op], argument_sets[op]
+        if not (is_source[op] and is_literal):
+            tensor = Tensor(UNKNOWN, None, type, op)
+        elif type in GIVEN:
+            values, key = VALUES, [type]
+            for argument in arguments:
+                if argument.startswith(VALUES):
+                    values = argument
+                else:
+                    key.append(argument)
+            if not (form := forms.get(tuple(key))):
+                form = forms[tuple(key)] = fills.read_form(file, type, _by_name(arguments))
+            tensor = form.tensor(values, op, name)
+        else:
+            tensor = _filled(file, type, arguments)._replace(fill=type, record=op)
+        tensors[name] = Stored(tensor, placements[engines[op], devices[op]])
     return tensors
 
 
-def _filled(file: NetFile, fill: str, encoded: tuple[bytes, ...], name: str, op: int) -> Tensor:
-    args = {argument.name: argument for argument in map(stored.decode, encoded)}
-    if fill in fills.GIVEN:
-        return fills.given_tensor(file, fill, args, f'op {op} ({fill}), which fills "{name}",')
-    shape = fills.stated_shape(args)
-    if fill in _RANDOM_FILLS:
-        return Tensor(TensorType(_RANDOM_FILLS[fill], shape), None)
+def _by_name(encoded: tuple[bytes, ...]) -> dict[str, StoredArgument]:
+    return {argument.name: argument for argument in map(stored.decode, encoded)}
+
+
+def _filled(file: NetFile, fill: str, encoded: tuple[bytes, ...]) -> Tensor:
+    shape = fills.stated_shape(_by_name(encoded))
+    if fill in RANDOM:
+        return Tensor(TensorType(RANDOM[fill], shape), None)
     if fill == "ConstantFill" and shape is not None:
         settings = read_settings(file, builtin_signatures(), fill, encoded, (0, 1))
         if settings.signature and settings.args["dtype"] != "string":

@@ -17,6 +17,7 @@ from netrule.formats.caffe2.columns import OpColumns
 from netrule.formats.caffe2.messages import ARG_FIELD, OP_FIELD
 from netrule.formats.protobuf import to_text
 from netrule.formats.source import Source, Span
+from netrule.graph.signatures import builtin_signatures
 
 MAX_FILE_BYTES = 2**31 - 1
 """Protobuf's own limit."""
@@ -70,7 +71,8 @@ class NetFile:
         first_write = np.full(len(columns.names), len(self.records))
         np.minimum.at(first_write, columns.outputs.items, columns.outputs.owners)
         free = columns.inputs.items[columns.inputs.owners <= first_write[columns.inputs.items]]
-        declares = np.array([type == "Declare" for type in columns.type.values], bool)
+        known = (builtin_signatures().by_type.get(("caffe2", type)) for type in columns.type.values)
+        declares = np.array([bool(k and k[0].interface == "input") for k in known], bool)
         declared = columns.outputs.items[declares[columns.type.codes[columns.outputs.owners]]]
         return {columns.names[name] for name in (*free.tolist(), *declared.tolist())}
 

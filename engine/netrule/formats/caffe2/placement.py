@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from netrule.formats.caffe2 import messages
+from netrule.formats.caffe2.storage import ROUNDING_ENGINES
 from netrule.formats.protobuf import to_bytes, to_text
 from netrule.graph.settings import Placement
 
@@ -22,7 +23,7 @@ def read_placement(engine: str, encoded_device: bytes) -> Placement:
 
 def changes_arithmetic(engine: str) -> bool:
     """Whether an engine, or one in a list of them, makes a float op quantize or round."""
-    return any(name.strip().startswith(("DNNLOWP", "FAKE_")) for name in engine.split(","))
+    return any(name.strip().startswith(ROUNDING_ENGINES) for name in engine.split(","))
 
 
 def net_placement(net: Any) -> Placement:

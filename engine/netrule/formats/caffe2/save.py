@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 def init_pieces(files: ModelFiles) -> Iterable[bytes]:
     init = files.init or read_binary(Source("", b""))
-    return init.whole.chunks() if files.rewritten is None else write_init(init, files.rewritten)
+    if files.rewritten is None:
+        return init.whole.chunks()
+    return write_init(init, files.original_tensors, files.rewritten)
 
 
 def save(files: ModelFiles, folder: Path, as_text: bool) -> None:

@@ -9,19 +9,21 @@ import numpy as np
 
 from netrule.formats import wire
 from netrule.formats.caffe2 import fills, messages
-from netrule.formats.caffe2.init_net import Stored, read_tensors
+from netrule.formats.caffe2.init_net import Stored
 from netrule.formats.caffe2.messages import OP_FIELD
 from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.placement import net_placement, read_placement, write_placement
+from netrule.formats.caffe2.storage import FILL_SUFFIX
 from netrule.formats.caffe2.write_net import copy_of, name_and_rest
 from netrule.formats.protobuf import to_bytes, to_text
 from netrule.graph.columns import split
 from netrule.graph.settings import Placement
 
 
-def write_init(file: NetFile, tensors: Mapping[str, Stored]) -> Iterator[bytes]:
-    """Yield the pieces of an init net that leaves `tensors`. Those with a record are `file`'s."""
-    original = read_tensors(file)
+def write_init(
+    file: NetFile, original: Mapping[str, Stored], tensors: Mapping[str, Stored]
+) -> Iterator[bytes]:
+    """Yield the pieces of an init net that leaves `tensors`, where `file` leaves `original`."""
     kept = {name: stored for name, stored in tensors.items() if stored.tensor.record >= 0}
     new = {name: stored for name, stored in tensors.items() if name not in kept}
     moved = {
@@ -41,7 +43,7 @@ def write_init(file: NetFile, tensors: Mapping[str, Stored]) -> Iterator[bytes]:
             *(map(to_bytes, new) if field and field is header.external_output else ()),
         ]
     # Once every tensor has left the init net's device, so does the rest of the init net.
-    devices = {_device(stored.placement) for stored in tensors.values()}
+    devices = set(map(_device, {stored.placement for stored in tensors.values()}))
     follows = devices.pop() if moved and len(devices) == 1 else None
     if follows and header.HasField("device_option"):
         _place(header, follows, Placement())
@@ -61,11 +63,11 @@ def write_init(file: NetFile, tensors: Mapping[str, Stored]) -> Iterator[bytes]:
         if placement not in options:
             op = messages.raw("OperatorDef")()
             _place(op, _device(placement), default)
-            options[placement] = op.device_option.SerializeToString()
+            options[placement] = op.SerializeToString()
         value = tensor.load() if tensor.load else None
         assert isinstance(value, np.ndarray)
-        record = fills.fill_record(name, value, options[placement])
-        yield from (wire.header(OP_FIELD, len(record)), record)
+        (head, values), tail = fills.fill_pieces(name, value), options[placement]
+        yield from (wire.header(OP_FIELD, len(head) + len(values) + len(tail)), head, values, tail)
     yield after
 
 
@@ -85,8 +87,11 @@ def _place(message: Any, device: Placement, default: Placement) -> None:
 def _needed_ops(file: NetFile, kept: Mapping[str, Stored]) -> list[int]:
     """Return the ops that the kept tensors come from, and those that may have effects."""
     columns, count = file.columns, len(file.records)
+    is_fill = np.array([t.endswith(FILL_SUFFIX) for t in columns.type.values], bool)
+    if is_fill.all() and not len(columns.inputs.items):
+        return sorted({stored.tensor.record for stored in kept.values()})
+    is_fill = is_fill[columns.type.codes]
     inputs, outputs = (split(x.items, x.owners, count) for x in (columns.inputs, columns.outputs))
-    is_fill = [columns.type.values[code].endswith("Fill") for code in columns.type.codes.tolist()]
     wanted = {code for code, name in enumerate(columns.names) if name in kept}
     needed = []
     for position in reversed(range(count)):
