@@ -29,6 +29,8 @@ def test_case(case):
 def test_every_rule_has_a_case_that_fires_and_one_that_does_not(option):
     options = [option, "expect-error"] if option == "expect" else [option]
     stated = {name for command in COMMANDS for o in options for name in command.lists[o]}
+    # No listing spells a file that does not load, so the tests of the audit cover these.
+    stated |= set(compile_file(builtin_paths()["audit_files"]).library.names("check"))
     assert set(builtin_compiler().library.names("rewrite", "check")) - stated == set()
 
 

@@ -73,7 +73,7 @@ def test_why_not_from_either_op(op, old, new, id, marked, message):
             'no op reads "y"',
         ),
         ("remove_same_type_cast", "y = Cast(x, to=1)", "x.dtype is none"),
-        ("undefined_input", "y = Relu(x)", "undefined_input does fire"),
+        ("implied_input", "y = Relu(x)", "implied_input does fire"),
     ],
 )
 def test_why_not_names_the_part(rule, net, message):

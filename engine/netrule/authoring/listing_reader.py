@@ -42,12 +42,16 @@ _OPTIONS = {
 
 
 def read_listing(source: str, path: str = "<listing>", first_line: int = 1) -> Model:
-    """Return the model that a listing, or a text NetDef, spells.
+    """Return the model that a listing, or a text NetDef or ModelProto, spells.
 
     >>> read_listing("x = input([1, 3])\\ny = Relu(x)").outputs
     ['y']
     """
     lines = [*[""] * (first_line - 1), *_OPSET.sub("", source, 1).split("\n")]
+    if source.lstrip().startswith("ir_version:"):
+        from netrule.authoring.onnx_listing import read_text_model
+
+        return read_text_model("\n".join(lines), path)
     if opset := _OPSET.search(source):
         return _read_onnx(lines, path, int(opset[1]))
     net = _Net()

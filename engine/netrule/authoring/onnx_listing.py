@@ -1,4 +1,4 @@
-"""Build the ONNX model of a listing that starts with `opset(N)`."""
+"""Build the ONNX model of a listing that starts with `opset(N)` or `ir_version:`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,21 @@ from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf import text_format
 from onnx import helper, numpy_helper
 
+from netrule.errors import error
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS
 from netrule.model import Model, load
+
+
+def read_text_model(text: str, path: str) -> Model:
+    """Return a ModelProto in protobuf's text format, which can spell faults that no listing can."""
+    try:
+        model = text_format.Parse(text, onnx.ModelProto(), max_recursion_depth=100)
+    except text_format.ParseError as problem:
+        raise error("bad_listing", str(problem), path) from None
+    return load(model.SerializeToString())
 
 
 class OnnxNet:

@@ -1,0 +1,66 @@
+"""What an init net does besides storing tensors, and whether it stores those soundly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from netrule.errors import NetruleError
+from netrule.formats import wire
+from netrule.formats.caffe2.net_file import _LOCATION, _STUB, VALUES
+from netrule.formats.caffe2.storage import GIVEN
+from netrule.graph.graph import MAIN_NET, Graph
+from netrule.graph.tensors import TensorType
+from netrule.inspection.caffe2_ops import op_misfits
+from netrule.inspection.misfit import Columns, Misfit, as_columns
+
+_MOST_BYTES_READ = 1 << 16
+
+
+def init_ops(graph: Graph) -> Columns:
+    """Return the table `init_ops`."""
+    rows = []
+    if init := graph.init and graph.init():
+        for op in np.flatnonzero(init.ops_where(lambda s: s.type not in GIVEN)).tolist():
+            rows.append((int(init.ops.position[op]), init.settings[init.ops.settings[op]].type))
+    return as_columns(("position", "type"), rows)
+
+
+def init_misfits(graph: Graph) -> Iterator[Misfit]:
+    if graph.init is None:
+        return
+    init = graph.init()
+    for cause, detail, op, _ in op_misfits(init):
+        is_doubt = cause in ("unknown_type", "misspelt_argument")
+        where = f"{init.describe_op(op)} of the init net"
+        yield Misfit("suspect_init_op" if is_doubt else "broken_init_op", f"{where} {detail}")
+    blobs = graph.blobs
+    for blob in np.flatnonzero(blobs.alive & (blobs.net == MAIN_NET)).tolist():
+        tensor = blobs.tensor[blob]
+        if not (tensor and tensor.load and tensor.fill in GIVEN):
+            continue
+        stored = init.settings[init.ops.settings[tensor.record]].stored
+        length = sum(values_length(a.encoded) for a in stored if a.name == "values")
+        if not _is_plausible(tensor.type, length - len(VALUES)):
+            try:
+                tensor.load()
+            except NetruleError as problem:
+                detail = problem.diagnostics[0].message.partition("is damaged: ")[2]
+                yield Misfit("tensor", detail, blob=blob)
+
+
+def values_length(encoded: bytes) -> int:
+    is_stub = len(encoded) == len(_STUB) + _LOCATION.size and encoded.startswith(_STUB)
+    return _LOCATION.unpack_from(encoded, len(_STUB))[1] if is_stub else len(encoded)
+
+
+def _is_plausible(type: TensorType, length: int) -> bool:
+    """Whether so many bytes can hold the values, as Caffe2 writes them. If not, they are read."""
+    if (count := type.elements) is None:
+        return False
+    if type.dtype in ("float32", "float64"):
+        return length == 5 * count
+    if type.dtype in ("uint8", "quint8"):
+        return length == len(wire.header(1, count)) + count
+    return length > _MOST_BYTES_READ and length >= 2 * count
