@@ -16,6 +16,10 @@ from netrule.graph.tables import MODEL_SHIFT
 MOST_FINDINGS = 30_000
 MOST_PICTURES = 1_000
 _RADIUS, _OPS_IN_A_PICTURE = 2, 12
+_ORDERS = f"""
+    SELECT model, sum(hash(position, type, [b % {1 << MODEL_SHIFT} FOR b IN inputs]))
+    FROM ops GROUP BY model
+"""
 
 
 class Pictures(NamedTuple):
@@ -38,8 +42,10 @@ def listed_findings(audit: Audit) -> list[list[Finding]]:
 
 
 def pictures_of(audit: Audit, listed: Sequence[Sequence[Finding]]) -> Pictures:
-    """Models of one structure share the picture of the same op and blob name."""
-    structures = {model.model: model.structure for model in audit.models}
+    """Models of one structure, with their ops in one order, share pictures."""
+    with audit.tables() as connection:
+        orders = dict(connection.sql(_ORDERS).fetchall())
+    structures = {model.model: (model.structure, orders.get(model.model)) for model in audit.models}
     numbers: dict[object, int] = {}
     subjects: list[tuple[int, str | None]] = []
     chosen, left_out = {}, 0
