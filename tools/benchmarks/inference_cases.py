@@ -52,18 +52,31 @@ def golden_case(name: str, folder: Path) -> Case:
     for weight in spec["params"]:
         if shape := _FULL_WEIGHTS.get((name, weight["name"])):
             weight.update(shape=shape, b=weight["b"] * (weight["shape"][1] / shape[1]) ** 0.5)
+        if weight["dtype"] == "int64":
+            _free_batch(weight["values"])
     for key in ("net", "init"):
         spec[key] = spec[key] and str(tools["_locate"](source, spec[key]))
     (image,) = spec["inputs"]
     image["shape"] = [2, image["shape"][1], *(NETS[name] or image["shape"][2:])]
     (folder / "case.json").write_text(json.dumps(spec), "utf-8")
     tools["materialize"](folder, folder / "golden")
-    model = netrule.load(folder / "golden", inputs={image["name"]: image["shape"]})
+    net = netrule.load(folder / "golden").to_proto()
+    for op in net.op:
+        for shape in (arg.ints for arg in op.arg if (op.type, arg.name) == ("Reshape", "shape")):
+            _free_batch(shape)
+    init, inputs = folder / "golden" / "init_net.pb", {image["name"]: image["shape"]}
+    model = netrule.load(net.SerializeToString(), init, inputs=inputs)
     case = Case(name, folder / "caffe2", folder / "model.onnx", folder)
     model.save(folder / "caffe2")
     model.convert(verify=False).save(case.onnx)
     _write_arrays(case, model, dict(np.load(folder / "golden" / "inputs.npz")))
     return case
+
+
+def _free_batch(shape: list[int]) -> None:
+    """Make a Reshape that was exported for a batch of 1 keep its input's first size."""
+    if shape[0] == 1:
+        shape[0] = 0
 
 
 def text_case(path: Path, folder: Path) -> Case | None:

@@ -28,11 +28,17 @@ class Executor:
     """Runs one schedule. It serves one call at a time."""
 
     def __init__(
-        self, schedule: Schedule, constants: dict[int, Constant], device: Device | str
+        self,
+        schedule: Schedule,
+        constants: dict[int, Constant],
+        device: Device | str,
+        arena: Arena | None = None,
+        lends_results: bool = False,
     ) -> None:
         self.schedule, self._device = schedule, device
-        arena = device if isinstance(device, str) else Arena(device)
-        self._context = Context(schedule, constants, arena, _NestedNets(constants, device).run)
+        memory = arena or (device if isinstance(device, str) else Arena(device))
+        run_net = _NestedNets(constants, device).run
+        self._context = Context(schedule, constants, memory, run_net, lends_results)
         self._segments: dict[int, tuple[list[int], OrderedDict[Hashable, Segment]]] = {}
         self._ran: list[Segment] = []
         self.seconds: dict[int, float] | None = None

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.graph.program import Program
 from netrule.graph.tensors import Array, Tensor, type_of
+from netrule.runtime.batching import BatchingExecutor
 from netrule.runtime.constants import Constant
 from netrule.runtime.executor import Executor
 from netrule.runtime.feeds import Feeds
@@ -212,8 +213,16 @@ class Runner:
         stored = [blob for blob in schedule.sources if blob not in fed and blob in lowered.tensors]
         constants = self._weights.constants(lowered, stored)
         initial = {blob: constants.pop(blob) for blob in program.carried if blob in constants}
-        executor = (PiecewiseExecutor if self._piecewise else Executor)(schedule, constants, device)
-        return _Job(executor, initial, self._notes(unfed))
+        return _Job(self._executor(schedule, constants, device), initial, self._notes(unfed))
+
+    def _executor(
+        self, schedule: Schedule, constants: dict[int, Constant], device: Device | str
+    ) -> Executor:
+        if self._piecewise:
+            return PiecewiseExecutor(schedule, constants, device)
+        if isinstance(device, Device):
+            return BatchingExecutor(schedule, constants, device)
+        return Executor(schedule, constants, device)
 
     def _missing(self, unfed: list[int]) -> list[Diagnostic]:
         program, place = self.program, Place(self.program.path)

@@ -23,6 +23,7 @@ from netrule.ops.registry import Known, OpError, is_onnx
 from netrule.runtime.constants import Constant, is_concrete
 from netrule.runtime.joins import Slot, slots_of
 from netrule.runtime.kernels import Kernel, OpFailure, kernel_for
+from netrule.runtime.native.copying import copy
 from netrule.runtime.native.jobs import chained
 from netrule.runtime.onednn.arena import Arena
 from netrule.runtime.onednn.bind import bind
@@ -68,6 +69,8 @@ class Context:
     arena: Arena | str
     """oneDNN's memory, or the reason that oneDNN is not in use."""
     run_net: RunNet
+    lends_results: bool = False
+    """Whether results stay where they are made, which is good until the arena's next use."""
     values: Values = field(default_factory=dict)
 
 
@@ -80,7 +83,8 @@ class SegmentBuilder:
         self.stage = None
         if isinstance(context.arena, Arena):
             tables = self.values, self.segment.steps, self.types, self.constants
-            self.stage = Stage(context.arena, *tables, lambda blob: self._slots.get(blob))
+            self.stage = Stage(context.arena, *tables, lambda blob: self._slots.get(blob), copy)
+            self.stage.expect_orders_of(live)
 
     def build(self) -> Segment:
         segment, schedule = self.segment, self.schedule
@@ -139,7 +143,9 @@ class SegmentBuilder:
         elif in_table := [b for b in dropped if not (self.stage and self.stage.holds(b))]:
             self.segment.steps.append(drop_step(self.values, in_table))
         self._give(unread - dead)
-        if self.stage:
+        if self.stage and self.context.lends_results:
+            self.stage.release(dead)
+        elif self.stage:
             self.stage.copy_out(unread - dead, as_plain=True)
             self.stage.release(unread)
         return Choice("onnx.reference", reason=why_reference) if why_reference else choice
@@ -220,6 +226,10 @@ class SegmentBuilder:
             self._give(self.schedule.results)
         if self.stage:
             self.stage.copy_out(live)
+            if self.context.lends_results and self.segment.end == len(self.schedule.ops):
+                self.stage.lend(self.schedule.results)
+            elif self.context.lends_results:
+                self.stage.copy_out(self.schedule.results)
             self.segment.memory = self.stage.finish()
 
 

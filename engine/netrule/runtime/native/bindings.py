@@ -13,29 +13,22 @@ from netrule.ops.window import Window, split_layout
 from netrule.runtime.constants import Constant
 from netrule.runtime.joins import joined_order
 from netrule.runtime.native import sliding
-from netrule.runtime.native.compiler import compiled
 from netrule.runtime.native.convolution import Convolution
 from netrule.runtime.native.costs import cheapest
 from netrule.runtime.native.images import (
-    MOST_STREAMS,
-    Image,
-    add_job,
     as_image,
-    copy_pixels,
+    map_pixels,
     read_image,
     result_image,
-    shares,
-    table,
 )
-from netrule.runtime.native.kernels import pixels
 from netrule.runtime.native.panels import Filter
 from netrule.runtime.onednn.arena import View
-from netrule.runtime.onednn.bindings.elementwise import activation, apply
+from netrule.runtime.onednn.bindings.elementwise import activation, apply, function_of
 from netrule.runtime.onednn.bindings.images import image_order
 from netrule.runtime.onednn.bindings.products import as_matrix
 from netrule.runtime.onednn.bindings.windows import window_of
 from netrule.runtime.onednn.device import Eltwise
-from netrule.runtime.onednn.layout import ITEM_BYTES, Layout, Order, Shape, plain
+from netrule.runtime.onednn.layout import ITEM_BYTES, Layout, Order, Shape, channels_last, plain
 from netrule.runtime.onednn.library import Algorithm
 from netrule.runtime.onednn.stage import Stage
 
@@ -187,7 +180,7 @@ def _pool(stage: Stage, op: Op, shape: Shape) -> View | None:
 
 
 def _per_channel(stage: Stage, op: Op, shape: Shape) -> View | None:
-    x, *parameters = op.inputs
+    parameters = list(op.inputs[1:])
     values, fields = _values(stage, parameters), _fields_of(activation(op))
     if op.args.get("training") or values is None or fields is None:
         return None
@@ -208,7 +201,7 @@ def _map(stage: Stage, op: Op, shape: Shape, order: Order, fields: dict[str, obj
     if not view and stage.may_overwrite(op.inputs[0], source.view):
         view = source.view
     result = as_image(view or stage.new(shape, order), order)
-    copy_pixels(stage, source, result, **fields)
+    map_pixels(stage, source, result, **fields)
     return result.view
 
 
@@ -218,37 +211,39 @@ def _concat(stage: Stage, op: Op, shape: Shape) -> View | None:
         return None
     axis = order[-1]
     whole = stage.home(op.outputs[0], order) or stage.new(shape, order)
-    start = 0
+    start, stage.implementation = 0, "view"
     for blob in op.inputs:
         source = read_image(stage, blob, order)
-        target = as_image(whole.part(axis, start, source.channels), order)
-        if source.view[::2] != target.view[::2]:
-            copy_pixels(stage, source, target)
+        target = whole.part(axis, start, source.channels)
+        if (source.view.buffer, source.view.offset) != (target.buffer, target.offset):
+            stage.copy(source.view, target)
+            stage.implementation = "reorder"
         start += source.channels
-    stage.implementation = stage.implementation or "view"
     for blob in op.outputs[1:]:
         sizes = np.array([stage.shape(part)[axis] for part in op.inputs], np.int32)
         stage.constants[blob] = Constant.holding(sizes)
     return whole
 
 
-def _channel_shuffle(stage: Stage, op: Op, shape: Shape) -> View | None:
-    if (groups := op.args["group"]) > MOST_STREAMS:
-        return None
-    source = read_image(stage, op.inputs[0], image_order(op, 4))
-    result: Image = result_image(stage, op, shape)
-    pixel, length = np.arange(source.pixels), source.channels // groups
-    add_job(
-        stage,
-        compiled(pixels.interleave, groups),
-        shares(stage, source.pixels, source.channels),
-        "netrule:shuffle",
-        spans=table(pixel * source.stride, pixel * result.stride, length),
-        source=source.view,
-        stream_stride=length * ITEM_BYTES,
-        result=result.view,
+def _channel_shuffle(stage: Stage, op: Op, shape: Shape) -> View:
+    groups, source = op.args["group"], read_image(stage, op.inputs[0], image_order(op, 4))
+    result, size = result_image(stage, op, shape), source.channels // groups
+    sizes = source.pixels, groups, size
+    stage.copy(
+        source.view.seen_as(Layout(sizes, (source.stride // ITEM_BYTES, size, 1))),
+        result.view.seen_as(Layout(sizes, (result.stride // ITEM_BYTES, 1, groups))),
     )
+    stage.implementation = stage.implementation or "reorder"
     return result.view
+
+
+def _function(stage: Stage, op: Op, shape: Shape) -> View | None:
+    order, fields = stage.order(op.inputs[0]), _fields_of(function_of(op))
+    if fields is None or order != channels_last(4):
+        return None
+    ones = np.ones(shape[1], np.float32)
+    # Adding minus zero changes nothing, not even the sign of a zero.
+    return _map(stage, op, shape, order, {"scale": ones, "shift": ones * -0.0, **fields})
 
 
 _Binding = Callable[[Stage, Op, Shape], View | None]
@@ -261,6 +256,7 @@ _OTHERS: dict[str, _Binding] = {
     **dict.fromkeys(("MaxPool", "AveragePool"), _pool),
     **dict.fromkeys(("BatchNorm", "FusedBatchNorm"), _per_channel),
     **dict.fromkeys(("AffineChannel", "FusedAffineChannel"), _per_channel),
+    **dict.fromkeys(("Relu", "LeakyRelu", "Clip", "ReluN"), _function),
     "Concat": _concat,
     "ChannelShuffle": _channel_shuffle,
 }

@@ -94,11 +94,11 @@ def table(*columns: Any) -> Array:
     return np.stack(np.broadcast_arrays(*columns), -1, dtype=np.int64).reshape(-1, len(columns))
 
 
-def copy_pixels(stage: Stage, source: Image, result: Image, **affine: Any) -> None:
-    """Copy an image. `affine` is nothing, or a scale, a shift and the fields of an activation."""
+def map_pixels(stage: Stage, source: Image, result: Image, **affine: Any) -> None:
+    """`affine` is a scale, a shift and the fields of an activation."""
     starts, ends = shares(stage, source.pixels, source.channels).T
     spans = table(starts * source.stride, starts * result.stride, ends - starts)
-    kernel = compiled(pixels.map_channels, bool(affine), "slope" in affine, False)
+    kernel = compiled(pixels.map_channels, True, "slope" in affine, False)
     fields = {"spans": spans, **channel_fields(source, result), **affine}
     add_job(stage, kernel, ranges(len(spans), 1), "netrule:map", **fields)
 

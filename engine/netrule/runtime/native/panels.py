@@ -50,7 +50,7 @@ class Filter(NamedTuple):
         return self.groups * -(-self.outputs // self.width)
 
     def panels(self, item_bytes: int) -> Array:
-        """Return each panel's offsets in a pixel of the input and of the result, and its columns."""
+        """Return each panel's offsets in an input pixel and in a result, and its columns."""
         group, first = np.ogrid[: self.groups, : self.outputs : self.width]
         made = (group * self.outputs + first) * ITEM_BYTES
         columns = np.minimum(self.outputs - first, self.width)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequenc
 from itertools import count
 from typing import Protocol, cast
 
+import numpy as np
+
 from netrule.graph.tensors import Array, TensorType
 from netrule.runtime.constants import Constant
 from netrule.runtime.joins import Slot
@@ -37,6 +39,7 @@ class Stage:
         types: MutableMapping[int, TensorType],
         constants: MutableMapping[int, Constant],
         slot_of: Callable[[int], Slot | None],
+        copy_as_job: Callable[[Stage, View, View], bool],
     ) -> None:
         self.device, self.constants = arena.device, constants
         self.implementation = ""
@@ -45,7 +48,7 @@ class Stage:
         """The blobs that the current op reads once, and that nothing reads after it."""
         self.has_jobs = False
         """Whether our own kernels are in use."""
-        self._slot_of = slot_of
+        self._slot_of, self._copy_as_job = slot_of, copy_as_job
         self._awaited: dict[int, View] = {}
         """The results of later Concats, parts of which are already made."""
         self._arena, self._values, self._steps, self._types = arena, values, steps, types
@@ -107,6 +110,12 @@ class Stage:
         if blob in self._held:
             return self._held[blob].layout.nearest_order()
         return self._likely_order.get(blob, plain(len(self.shape(blob))))
+
+    def expect_orders_of(self, values: Mapping[int, object]) -> None:
+        """Plan for images that lie in memory as these do. Any others are only slower to read."""
+        for blob, value in values.items():
+            if isinstance(value, np.ndarray) and value.ndim == 4 and not value.flags.c_contiguous:
+                self._likely_order[blob] = Layout.of(value).nearest_order()
 
     def new(self, shape: Shape, order: Order | None = None) -> View:
         """Return a fresh buffer. It is freed after the current op, unless a blob is held in it."""
@@ -190,7 +199,8 @@ class Stage:
         return View(self._allocation.take(view.layout.nbytes), view.layout)
 
     def copy(self, source: View, target: View) -> None:
-        self._steps.append(self._reorder(source, target))
+        if not (self.has_jobs and self._copy_as_job(self, source, target)):
+            self._steps.append(self._reorder(source, target))
 
     def run(self, design: Handle, operands: Mapping[int, View]) -> None:
         self._steps.append(self._call(design, operands))

@@ -66,7 +66,7 @@ def _copy_as(stage: Stage, source: View, shape: Shape) -> View:
     else:
         target, layout = stage.new(shape), Layout.dense(source.layout.shape)
     stage.copy(source, target.seen_as(layout))
-    stage.implementation = "reorder"
+    stage.implementation = stage.implementation or "reorder"
     return target
 
 

@@ -94,6 +94,10 @@ def _is_omitted(constant: Constant) -> bool:
     return constant.type.dtype is None and constant.value is None
 
 
+def function_of(op: Op) -> Eltwise:
+    return _FUNCTIONS[op.kind or ""](op.args)
+
+
 def activation(op: Op) -> Eltwise | None:
     """Return the function that a fused op applies last."""
     if op.kind in ("ConvRelu", "SumRelu"):
@@ -154,7 +158,7 @@ def add(stage: Stage, a: int, b: int, shape: Shape, then: Eltwise | None) -> Vie
 def _function(stage: Stage, op: Op, shape: Shape) -> View:
     if op.kind == "Gelu" and math.prod(shape) < _WORTH_APPROXIMATING:
         raise Declined("it is tiny, and NumPy's result is more exact")
-    return apply(stage, _FUNCTIONS[op.kind or ""](op.args), op.inputs[0])
+    return apply(stage, function_of(op), op.inputs[0])
 
 
 def _binary(stage: Stage, op: Op, shape: Shape) -> View:
