@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from netrule.errors import error
-from netrule.graph.columns import ids
 from netrule.graph.graph import Blobs, Edges, Graph, Net, Ops, Ports
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.signatures import Signatures
@@ -35,7 +36,7 @@ class Pools:
 
     def name_ids(self, names: Iterable[str]) -> Array:
         known = self.names
-        return ids(known.setdefault(name, len(known)) for name in names)
+        return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
 
     def placement_id(self, placement: Placement) -> int:
         return self.placements.setdefault(placement, len(self.placements))

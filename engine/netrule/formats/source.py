@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from netrule.errors import error
 
 _KEPT_IN_MEMORY = 1 << 20
+_NARROWEST_WINDOW, _WIDEST_WINDOW = 1 << 12, 1 << 18
 _COPY_STEP = 8 << 20
 
 
@@ -44,21 +46,57 @@ class Source:
         """Return up to `length` bytes from `offset`."""
         if self._data is not None or self.path is None:
             return (self._data or b"")[offset : offset + length]
+        with self.opened() as file:
+            file.seek(offset)
+            return file.read(min(length, self.size - offset))
+
+    @contextmanager
+    def opened(self, buffering: int = -1) -> Iterator[BinaryIO]:
+        """Give the open file, and afterwards check that it is still what it was."""
+        assert self.path
         try:
-            with self.path.open("rb") as file:
-                file.seek(offset)
-                data = file.read(min(length, self.size - offset))
-                unchanged = _stamp(os.fstat(file.fileno())) == self._stamp
+            with self.path.open("rb", buffering) as file:
+                yield file
+                self.check_unchanged(file)
         except OSError as problem:
             raise error("unreadable_file", str(problem.strerror), self.name) from None
-        if not unchanged:
+
+    def check_unchanged(self, file: BinaryIO) -> None:
+        if _stamp(os.fstat(file.fileno())) != self._stamp:
             raise error(
                 "file_changed",
                 "the file has changed since it was loaded",
                 self.name,
                 "weights stay in their file until they are needed, so load the model again",
             )
-        return data
+
+    @contextmanager
+    def window(self) -> Iterator[Window]:
+        if self._data is not None:
+            yield Window(self, None, self._data)
+        else:
+            with self.opened(buffering=0) as file:
+                yield Window(self, file, b"")
+
+
+class Window:
+    """The part of a source that a pass over it has reached: `data`, from offset `start` on."""
+
+    def __init__(self, source: Source, file: BinaryIO | None, data: bytes) -> None:
+        self.source, self._file, self.data, self.start = source, file, data, 0
+
+    def cover(self, offset: int, length: int) -> tuple[bytes, int]:
+        """Return `data` and `start`, once they have a range or reach the end of the source."""
+        end, length = self.start + len(self.data), min(length, self.source.size - offset)
+        if self._file and (offset < self.start or offset + length > end):
+            # Read little after a jump, since the next field is likely to be skipped too.
+            ahead = min(2 * len(self.data), _WIDEST_WINDOW) if offset <= end else 0
+            self._file.seek(offset)
+            self.data, self.start = self._file.read(max(length, ahead, _NARROWEST_WINDOW)), offset
+            if len(self.data) < length:
+                self.source.check_unchanged(self._file)
+                self.data = self.source.read(offset, length)
+        return self.data, self.start
 
 
 class Span(NamedTuple):

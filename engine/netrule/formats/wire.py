@@ -5,40 +5,54 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 
-from netrule.formats.source import Source, Span
+from netrule.formats.source import Source, Span, Window
 
 VARINT, FIXED64, LENGTH_DELIMITED, FIXED32 = 0, 1, 2, 5
 _LONGEST_HEADER = 20
-_WINDOW = 1 << 14
+_LONG = 1 << 14
+
+Field = tuple[int, int, int, int, bytes | None]
 
 
 class Malformed(Exception):
     """The bytes are not a protobuf message. The text says where."""
 
 
-def walk(span: Span) -> Iterator[tuple[int, int, int, int, bytes | None]]:
+def walk(span: Span) -> Iterator[Field]:
     """Yield the key, the start, the start of the payload, the end and the payload of each field.
 
     Offsets are in the source. A long payload is not read, and is given as None.
     """
-    source, start, limit = span.source, span.offset, span.offset + span.length
-    window, base, window_end = b"", start, start
+    with span.source.window() as window:
+        yield from fields(window, span.offset, span.offset + span.length)
+
+
+def fields(window: Window, start: int, limit: int, long: int = _LONG) -> Iterator[Field]:
+    """Walk a range, through a window that is open already."""
+    data, base, covered = b"", start, start
     while start < limit:
-        if start + _LONGEST_HEADER > window_end and window_end < limit:
-            window, base = source.read(start, min(_WINDOW, limit - start)), start
-            window_end = base + len(window)
+        if start + _LONGEST_HEADER > covered < limit:
+            data, base = window.cover(start, _LONGEST_HEADER)
+            covered = base + len(data)
         try:
-            key, body, length = _header(window, start - base)
+            at = start - base
+            key, length = data[at], data[at + 1]
+            if key & 0x87 != LENGTH_DELIMITED or key < 8:
+                key, at, length = _header(data, at)
+            elif length < 0x80:
+                at += 2
+            else:
+                length, at = _read_varint(data, at + 1)
         except (IndexError, ValueError):
             raise Malformed(f"the field at byte {start:,} is damaged") from None
-        body += base
+        body = base + at
         end = body + length
         if end > limit:
             raise Malformed(f"the field at byte {start:,} is cut short by {end - limit:,} bytes")
-        if end > window_end and length < _WINDOW:
-            window, base = source.read(body, min(4 * _WINDOW, limit - body)), body
-            window_end = base + len(window)
-        yield key, start, body, end, window[body - base : end - base] if length < _WINDOW else None
+        if end > covered and length < long:
+            data, base = window.cover(body, length)
+            covered, at = base + len(data), body - base
+        yield key, start, body, end, data[at : at + length] if length < long else None
         start = end
 
 
@@ -69,6 +83,8 @@ def _read_varint(data: bytes, at: int) -> tuple[int, int]:
     value = data[at]
     if value < 0x80:
         return value, at + 1
+    if data[at + 1] < 0x80:
+        return value & 0x7F | data[at + 1] << 7, at + 2
     value &= 0x7F
     for shift in range(7, 70, 7):
         at += 1

@@ -7,6 +7,8 @@ standard domain is of kind `Standard`, so a new attribute can never be ignored b
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ import numpy as np
 from netrule.formats.onnx import attributes, messages, tensors
 from netrule.formats.onnx.external import ExternalData
 from netrule.formats.onnx.nodes import encoded_attributes
-from netrule.formats.source import Source, Span
+from netrule.formats.protobuf import to_bytes
+from netrule.formats.source import Source
 from netrule.graph.settings import Settings, StoredArgument, Unspellable
 from netrule.graph.signatures import (
     Argument,
@@ -22,11 +25,13 @@ from netrule.graph.signatures import (
     Signature,
     Signatures,
     Spelling,
+    builtin_signatures,
     count_range,
 )
 from netrule.graph.tensors import Array, Quantized, Tensor, type_of
 
 FORMAT = "onnx"
+_MOST_SHARED = 4096
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 _RANDOM_TYPES = ("Random", "Multinomial", "Bernoulli", "Dropout")
 _STORED_TYPES = {"bool": "int", "dtype": "int", "number": "float"}
@@ -65,6 +70,7 @@ class OnnxDialect:
     ) -> None:
         self.header, self.opsets, self.external = header, opsets, external
         self._signatures = signatures
+        self._known: dict[object, Settings] = {}
         self.lists_weights = header.ir_version < 4
         self.functions = {
             (f.domain.decode(errors="replace"), f.name.decode(errors="replace"))
@@ -97,6 +103,39 @@ class OnnxDialect:
         is_standard = domain in _STANDARD_DOMAINS and domain in self.opsets and not is_function
         general = self._signatures[_general_kind(type, stored)] if is_standard else None
         return Settings(type, stored, own, general, domain=domain)
+
+    def read_shared(
+        self,
+        type: str,
+        domain: str,
+        encoded: tuple[bytes, ...],
+        counts: tuple[int, int],
+        overload: str,
+    ) -> Settings:
+        """As `read`, but models at the same opsets share the settings of an ordinary node."""
+        key, common = (type, domain, encoded, counts, overload), self._common
+        if common and (known := common._known.get(key)):
+            return known
+        settings = self.read(*key)
+        # A tensor or a graph may lead back to the model's files, and a random op has a state.
+        is_ordinary = all(a.value is not None for a in settings.stored) and not draws_at_random(
+            type
+        )
+        if not (common and is_ordinary and attributes.are_short(encoded)):
+            return settings
+        if len(common._known) >= _MOST_SHARED:
+            common._known.clear()
+            _common_dialect.cache_clear()
+        settings = replace(
+            settings, args={**settings.args, "node": Node(*key[:2], overload, encoded, common)}
+        )
+        return common._known.setdefault(key, settings)
+
+    @cached_property
+    def _common(self) -> OnnxDialect | None:
+        if self.functions or self._signatures is not builtin_signatures():
+            return None
+        return _common_dialect(self.header.ir_version, tuple(self.opsets.items()))
 
     def _applies(self, spelling: Spelling) -> bool:
         return (
@@ -155,9 +194,7 @@ class OnnxDialect:
             data = messages.shallow("AttributeProto").FromString(found.encoded).t
             if not data:
                 raise _Misfit
-            stored = tensors.read_initializer(
-                Span(Source(self.external.model_name, data), 0, len(data)), data
-            )
+            stored = tensors.initializer_in(data, self.external.model_name)
             return tensors.as_tensor(stored, self.external.locate, "Constant")
         if argument.type == "net":
             return None
@@ -267,6 +304,14 @@ class OnnxDialect:
     def check_storable(self, value: Array | Quantized) -> None:
         if (dtype := type_of(value).dtype) not in tensors.NATIVE:
             raise Unspellable(f"netrule does not store a computed tensor of type {dtype}")
+
+
+@lru_cache(32)
+def _common_dialect(ir_version: int, opsets: tuple[tuple[str, int], ...]) -> OnnxDialect:
+    """Return a dialect that belongs to no model."""
+    imports = [{"domain": to_bytes(domain), "version": version} for domain, version in opsets]
+    header = messages.raw("ModelProto")(ir_version=ir_version, opset_import=imports)
+    return OnnxDialect(header, dict(opsets), builtin_signatures(), ExternalData(Source("", b"")))
 
 
 def draws_at_random(type: str) -> bool:

@@ -90,8 +90,10 @@ def extent(tensor: Any) -> tuple[str, int | None, int | None]:
 
 def external_tensors(file: ModelFile) -> Iterator[Any]:
     """Yield each TensorProto with external data: initializers, and those at any depth."""
-    yield from (s.head for s in file.graph.initializers if s.head.data_location == EXTERNAL)
-    nodes = map(messages.raw("NodeProto").FromString, filter(may_be_external, file.graph.nodes))
+    heads = (stored.head for stored in file.graph.initializers if not stored.is_plain)
+    yield from (head for head in heads if head.data_location == EXTERNAL)
+    records = file.graph.nodes if may_be_external(b"".join(file.graph.nodes)) else []
+    nodes = map(messages.raw("NodeProto").FromString, filter(may_be_external, records))
     for message in (*nodes, *file.graph.header.sparse_initializer, file.header):
         yield from external_within(message)
 

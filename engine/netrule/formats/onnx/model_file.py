@@ -16,11 +16,12 @@ from netrule.formats.onnx import messages
 from netrule.formats.onnx.messages import GRAPH_FIELD, INITIALIZER_FIELD, NODE_FIELD
 from netrule.formats.onnx.tensors import Initializer, read_initializer
 from netrule.formats.protobuf import to_text
-from netrule.formats.source import Source, Span
+from netrule.formats.source import Source, Span, Window
 
 _IR_KEY, _GRAPH_KEY = wire.key(1, wire.VARINT), wire.key(GRAPH_FIELD)
 _NODE_KEY, _INITIALIZER_KEY = wire.key(NODE_FIELD), wire.key(INITIALIZER_FIELD)
 _FIELDS_SNIFFED = 32
+_LONG_FIELD = 1 << 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,33 +76,35 @@ def reporting_damage(path: str) -> Iterator[None]:
 
 def read_model(source: Source) -> ModelFile:
     graphs, others = [], []
-    with reporting_damage(source.name):
-        for key, start, body, end, payload in wire.walk(Span(source, 0, source.size)):
+    with reporting_damage(source.name), source.window() as window:
+        for key, start, body, end, payload in wire.fields(window, 0, source.size):
             if key == _GRAPH_KEY:
-                graphs.append(Span(source, body, end - body))
+                graphs.append((body, end))
             else:
                 others.append(wire.reencoded(source, key, start, end, payload))
         if not graphs:
             raise wire.Malformed("it has no graph")
-        return ModelFile(
-            source,
-            messages.raw("ModelProto").FromString(b"".join(others)),
-            read_graph_file(*graphs),
-        )
+        header = messages.raw("ModelProto").FromString(b"".join(others))
+        return ModelFile(source, header, _read_graph(window, graphs))
 
 
-def read_graph_file(*parts: Span) -> GraphFile:
+def graph_file_in(data: bytes, path: str) -> GraphFile:
+    with reporting_damage(path), Source(path, data).window() as window:
+        return _read_graph(window, [(0, len(data))])
+
+
+def _read_graph(window: Window, parts: list[tuple[int, int]]) -> GraphFile:
     """Read a GraphProto. Protobuf joins the parts of a field that occurs more than once."""
     nodes, initializers, others = [], [], []
-    parse_node = messages.raw("NodeProto").FromString
+    source, parse_node = window.source, messages.raw("NodeProto").FromString
     for part in parts:
-        source = part.source
-        for key, start, body, end, payload in wire.walk(part):
+        for key, start, body, end, payload in wire.fields(window, *part, _LONG_FIELD):
             if key == _NODE_KEY:
-                nodes.append(source.read(body, end - body) if payload is None else payload)
-                parse_node(nodes[-1])
+                node = source.read(body, end - body) if payload is None else payload
+                parse_node(node)
+                nodes.append(node)
             elif key == _INITIALIZER_KEY:
-                initializers.append(read_initializer(Span(source, body, end - body), payload))
+                initializers.append(read_initializer(window, body, end, payload))
             else:
                 others.append(wire.reencoded(source, key, start, end, payload))
     return GraphFile(messages.raw("GraphProto").FromString(b"".join(others)), nodes, initializers)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,26 +11,18 @@ from netrule.formats.onnx import messages
 from netrule.formats.onnx.arguments import FORMAT, OnnxDialect
 from netrule.formats.onnx.external import ExternalData
 from netrule.formats.onnx.facts import OnnxFacts
-from netrule.formats.onnx.model_file import (
-    GraphFile,
-    ModelFile,
-    domain_of,
-    read_graph_file,
-    reporting_damage,
-)
+from netrule.formats.onnx.model_file import GraphFile, ModelFile, domain_of, graph_file_in
 from netrule.formats.onnx.references import referenced_names, trained_names
 from netrule.formats.onnx.tensors import SPARSE, as_tensor, read_type, sparse_tensor
-from netrule.formats.op_columns import Lists, Records
+from netrule.formats.op_columns import Coded, Lists, Records
 from netrule.formats.pools import Pools, check_nesting
 from netrule.formats.protobuf import to_text
-from netrule.formats.source import Source, Span
-from netrule.graph.columns import NONE, distinct_rows, is_first, mask, objects
+from netrule.graph.columns import NONE, distinct_rows, mask, objects
 from netrule.graph.graph import MAIN_NET, Blobs, Edges, Form, Graph, Net, Ops, Ports, Role
 from netrule.graph.operands import OMITTED, with_operand_arguments
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.signatures import Signatures
 from netrule.graph.tensors import Array, Tensor
-from netrule.graph.versions import Versions
 
 # How many outputs these have says what they compute, even if the last are left out.
 _COUNTING_OUTPUTS = ("Split", "If", "Loop", "Scan", "SequenceMap")
@@ -59,12 +50,9 @@ def read_graph(
         facts=OnnxFacts(file, nets, dialect.external),
     )
     blobs, is_own = graph.blobs, graph.blobs.net == MAIN_NET
-    blobs = replace(
-        blobs,
-        referenced=is_own & np.isin(blobs.name, referenced),
-        volatile=is_own & np.isin(blobs.name, volatile),
-    )
-    return with_operand_arguments(replace(graph, blobs=blobs))
+    for column, names in ((blobs.referenced, referenced), (blobs.volatile, volatile)):
+        column |= is_own & mask(len(graph.names), names)[blobs.name]
+    return with_operand_arguments(graph)
 
 
 def stored_tensors(graph: GraphFile, external: ExternalData) -> dict[str, Tensor]:
@@ -80,16 +68,29 @@ def stored_tensors(graph: GraphFile, external: ExternalData) -> dict[str, Tensor
     return tensors
 
 
-def subgraphs(settings: Settings, path: str) -> Iterator[tuple[str, int, GraphFile]]:
-    """Yield each graph in an op's attributes, with the attribute's name and its number there."""
+def subgraphs(settings: Settings, path: str) -> list[tuple[str, int, GraphFile]]:
+    """Return each graph in an op's attributes, with the attribute's name and its number there."""
+    found = []
     for name, value, encoded in settings.stored:
         if value is None:
             attribute = messages.shallow("AttributeProto").FromString(encoded)
             graphs = [attribute.g] if attribute.HasField("g") else attribute.graphs
-            for number, data in enumerate(graphs):
-                with reporting_damage(path):
-                    file = read_graph_file(Span(Source(path, data), 0, len(data)))
-                yield name, number, file
+            found += [
+                (name, number, graph_file_in(data, path)) for number, data in enumerate(graphs)
+            ]
+    return found
+
+
+def _is_first(names: Array, count: int) -> Array:
+    """Return where each of `count` names occurs for the first time, with no sorting."""
+    places, first = np.arange(len(names)), np.full(count, len(names))
+    np.minimum.at(first, names, places)
+    result: Array = first[names] == places
+    return result
+
+
+def _distinct(names: Array, count: int) -> Array:
+    return names[_is_first(names, count)] if len(names) > 1 else names
 
 
 class _GraphReader:
@@ -116,7 +117,8 @@ class _GraphReader:
         counted = np.array([type in _COUNTING_OUTPUTS for type in types.values], bool)[types.codes]
         self.reads = self._edges(lists[0], name_ids, np.zeros_like(counted))
         self.writes = self._edges(lists[1], name_ids, counted)
-        self.ops = self._read_ops(records)
+        self.first_settings = len(pools.settings)
+        self.ops = self._read_ops(records, types)
         pools.ops.append(self.ops)
         pools.op_count += len(self.ops)
 
@@ -125,36 +127,38 @@ class _GraphReader:
         edges = Edges.of(
             len(lists.items), op=lists.owners, blob=name_ids[lists.items], slot=lists.slots
         )
+        if self.empty not in edges.blob:
+            return edges
         last = np.full(len(lists.counts), NONE)
         np.maximum.at(
             last, edges.op[edges.blob != self.empty], edges.slot[edges.blob != self.empty]
         )
         return edges.take((edges.slot <= last[edges.op]) | whole[edges.op])
 
-    def _read_ops(self, records: Records) -> Ops:
+    def _read_ops(self, records: Records, types: Coded) -> Ops:
         pools, count = self.pools, len(self.file.nodes)
-        coded = [*map(records.text, ("op_type", "domain", "overload")), records.sets("attribute")]
+        coded = [types, *map(records.text, ("domain", "overload")), records.sets("attribute")]
         counts = [np.bincount(edges.op, minlength=count) for edges in (self.reads, self.writes)]
         # Ops that leave out different outputs must not pass for duplicates of each other.
-        gaps = self.writes.take(self.writes.blob == self.empty)
-        pattern = np.bincount(gaps.op, 2.0 ** np.minimum(gaps.slot, 20), count).astype(np.int64)
+        writes, is_gap = self.writes, self.writes.blob == self.empty
+        bits = 2.0 ** np.minimum(writes.slot[is_gap], 20)
+        pattern = np.bincount(writes.op[is_gap], bits, count).astype(np.int64)
         first, settings = distinct_rows(*(column.codes for column in coded), *counts, pattern)
-        settings = settings + len(pools.settings)
-        for op in first.tolist():
-            type, domain, overload, encoded = (column.values[column.codes[op]] for column in coded)
-            arity = int(counts[0][op]), int(counts[1][op])
-            pools.settings.append(
-                self.dialect.read(type, domain_of(domain), encoded, arity, overload)
-            )
+        columns = [[c.values[code] for code in c.codes[first].tolist()] for c in coded]
+        arities = zip(*(count[first].tolist() for count in counts), strict=True)
+        pools.settings += [
+            self.dialect.read_shared(type, domain_of(domain), encoded, arity, overload)
+            for type, domain, overload, encoded, arity in zip(*columns, arities, strict=True)
+        ]
         positions = np.arange(count)
         return Ops.of(
             count,
             net=self.net,
             position=positions,
             record=positions,
-            settings=settings,
+            settings=settings + self.first_settings,
             placement=0,
-            name=records.text("name").each(),
+            name=records.each_text("name"),
         )
 
     def read(self, tensors: Mapping[str, Tensor]) -> list[int]:
@@ -165,33 +169,36 @@ class _GraphReader:
             self.writes,
             self.net == MAIN_NET,
         )
-        reads = Edges.concat([self.reads, self._captures()])
+        reads = self._with_captures(self.reads)
         inputs, outputs = (
             pools.name_ids(to_text(info.name) for info in side)
             for side in (header.input, header.output)
         )
         stored = pools.name_ids(tensors)
         own = np.concatenate([inputs, stored])
-        if self.empty in own or self.empty in outputs:
+        count, is_named = len(pools.names), writes.blob != self.empty
+        is_defined = mask(count, own)
+        if is_defined[self.empty] or self.empty in outputs:
             raise error("bad_graph", "an input, output or initializer has no name", self.path)
-        named = writes.take(writes.blob != self.empty)
-        self._check_single_assignment(own[is_first(own)], named, reads)
+        own = _distinct(own, count)
+        self._check_single_assignment(own, writes.take(is_named), reads)
 
+        is_defined[writes.blob[is_named]] = True
         needed = np.concatenate([reads.blob, outputs])
-        free = needed[is_first(needed) & ~np.isin(needed, own) & ~np.isin(needed, named.blob)]
-        sources = np.concatenate([own[is_first(own)], free])
+        free = _distinct(needed[~is_defined[needed]], count)
+        sources = np.concatenate([own, free])
         names = np.concatenate([sources, writes.blob])
-        first, source = pools.blob_count, Versions(sources, np.full(len(sources), NONE))
-        blob_of = np.full(len(pools.names), NONE)
-        blob_of[writes.blob] = np.arange(len(sources), len(names)) + first
-        blob_of[sources] = np.arange(len(sources)) + first
+        first, row_of = pools.blob_count, np.full(count, NONE)
+        row_of[writes.blob] = np.arange(len(sources), len(names))
+        row_of[sources] = np.arange(len(sources))
+        blob_of = row_of + first
 
         blobs = Blobs.of(len(names), name=names, net=self.net, omitted=names == self.empty)
-        is_read = mask(len(pools.names), reads.blob)
+        is_read = mask(count, reads.blob)
 
         def settle(of: Array, role: Role, evidence: str) -> None:
-            rows = source.read(of)
-            blobs.role[rows], blobs.evidence[rows] = role, evidence
+            if len(of):
+                blobs.role[row_of[of]], blobs.evidence[row_of[of]] = role, evidence
 
         if is_main:
             settle(free, Role.UNDEFINED, "listed as an output, but nothing defines it")
@@ -202,53 +209,50 @@ class _GraphReader:
         settle(stored, Role.WEIGHT, "an initializer")
         if not self.dialect.lists_weights:
             settle(
-                stored[np.isin(stored, inputs)],
+                stored[mask(count, inputs)[stored]],
                 Role.INPUT,
                 "a graph input, with an initializer as its default",
             )
         settle(
             free[free == self.empty], Role.WEIGHT, "stands for an optional input that is left out"
         )
-        blobs.tensor[source.read(stored)] = objects(tensors.values())
-        blobs.tensor[source.read(free[free == self.empty])] = objects([OMITTED])
-        blobs.placement[blobs.tensor != None] = 0  # noqa: E711
+        for of, values in ((stored, tensors.values()), (free[free == self.empty], [OMITTED])):
+            blobs.tensor[row_of[of]], blobs.placement[row_of[of]] = objects(values), 0
         pools.blobs.append(blobs)
         pools.blob_count += len(blobs)
 
         written = np.arange(len(sources), len(names)) + first
         pools.edges += [
-            replace(reads, op=reads.op + self.first_op, blob=blob_of[reads.blob]),
-            Edges.of(
-                len(writes),
-                op=writes.op + self.first_op,
-                blob=written,
-                slot=writes.slot,
-                writes=True,
-            ),
+            Edges(reads.op + self.first_op, blob_of[reads.blob], reads.slot, reads.writes),
+            Edges(writes.op + self.first_op, written, writes.slot, np.ones(len(writes), bool)),
         ]
         free = free[free != self.empty]
         unlisted = free[is_read[free]]
-        pools.ports += [
-            Ports.of(len(inputs), blob=blob_of[inputs], form=Form.LIST, net=self.net),
-            Ports.of(len(unlisted), blob=blob_of[unlisted], form=Form.IMPLIED, net=self.net),
+        counts = [len(inputs), len(unlisted), len(outputs)]
+        pools.ports.append(
             Ports.of(
-                len(outputs), blob=blob_of[outputs], form=Form.LIST, net=self.net, is_output=True
-            ),
-        ]
+                sum(counts),
+                blob=blob_of[np.concatenate([inputs, unlisted, outputs])],
+                form=np.array([Form.LIST, Form.IMPLIED, Form.LIST], np.int64).repeat(counts),
+                is_output=np.array([False, False, True]).repeat(counts),
+                net=self.net,
+            )
+        )
         result: list[int] = free.tolist()
         return result
 
-    def _captures(self) -> Edges:
-        """Read the subgraphs. Return their reads of outer names, as reads by their owners."""
+    def _with_captures(self, reads: Edges) -> Edges:
+        """Read the subgraphs. Add their reads of outer names, as reads by their owners."""
         pools = self.pools
         nested = {
-            s: list(subgraphs(pools.settings[s], self.path))
-            for s in np.unique(self.ops.settings).tolist()
+            index: graphs
+            for index in range(self.first_settings, len(pools.settings))
+            if (graphs := subgraphs(pools.settings[index], self.path))
         }
+        if not nested:
+            return reads
         pairs: dict[tuple[int, int], None] = {}
-        for position in np.flatnonzero(
-            np.isin(self.ops.settings, [s for s in nested if nested[s]])
-        ).tolist():
+        for position in np.flatnonzero(np.isin(self.ops.settings, list(nested))).tolist():
             for argument, number, file in nested[self.ops.settings[position]]:
                 net = Net("", "", 0, self.first_op + position, argument, number)
                 reader = _GraphReader(pools, self.dialect, self.nets, file, net, self.depth + 1)
@@ -257,11 +261,12 @@ class _GraphReader:
                     for name in reader.read(stored_tensors(file, self.dialect.external))
                 }
         ops, names = np.array(list(pairs), np.int64).reshape(-1, 2).T
-        return Edges.of(len(ops), op=ops, blob=names, slot=NONE)
+        return Edges.concat([reads, Edges.of(len(ops), op=ops, blob=names, slot=NONE)])
 
     def _check_single_assignment(self, own: Array, writes: Edges, reads: Edges) -> None:
-        again = np.flatnonzero(~is_first(np.concatenate([own, writes.blob]))[len(own) :])
-        written_at = np.full(len(self.pools.names), NONE)
+        count = len(self.pools.names)
+        again = np.flatnonzero(~_is_first(np.concatenate([own, writes.blob]), count)[len(own) :])
+        written_at = np.full(count, NONE)
         written_at[writes.blob] = writes.op
         early = np.flatnonzero(written_at[reads.blob] >= reads.op)
         for edges, wrong, what in (

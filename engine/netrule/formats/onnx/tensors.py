@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -14,7 +16,7 @@ from netrule.formats import wire
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.messages import FLOAT_DATA_FIELD, RAW_DATA_FIELD
 from netrule.formats.protobuf import to_bytes, to_text
-from netrule.formats.source import Source, Span
+from netrule.formats.source import Source, Span, Window
 from netrule.graph.tensors import UNKNOWN, Array, Dim, Tensor, TensorType
 
 _NAMES = """? float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64
@@ -37,6 +39,10 @@ MAX_DENSE_ELEMENTS = 1 << 28
 _MAX_RANK = 64
 _TYPED_FIELDS = {"float32": "float_data", "int64": "int64_data", "int32": "int32_data"}
 _DATA_FIELDS = {FLOAT_DATA_FIELD, 5, 6, 7, RAW_DATA_FIELD, 10, 11}
+_LITTLE_ENDIAN = {name: np.dtype(name).newbyteorder("<") for name in NATIVE}
+# Each of dims, then data_type, then the key and length of a short name.
+_PLAIN_START = re.compile(rb"((?:\x08[\x80-\xff]{0,4}[\0-\x7f]){0,8}\x10[\0-\x7f])\x42[\0-\x7f]")
+_PLAIN_HEAD_BYTES = 192
 
 Locate = Callable[[Any], Span]
 """Returns where the external data of a TensorProto is."""
@@ -45,33 +51,94 @@ Locate = Callable[[Any], Span]
 class Initializer(NamedTuple):
     """A TensorProto. If it is long, its values stay in the file."""
 
-    head: Any
-    record: Span
-    bulk: Span | None
-    """The values that `head` lacks, if they are laid out as raw data."""
-    is_whole: bool = True
-    """Whether `head` has the values."""
+    name: str
+    type: TensorType
+    source: Source
+    start: int
+    end: int
+    encoded: bytes
+    """The whole message if `is_whole`, or else all of it but the values."""
+    is_whole: bool
+    raw: tuple[int, int] | None = None
+    """The offset and length of the values that `encoded` lacks, if laid out as raw data."""
+    is_plain: bool = False
+    """Whether it has just a native type, a name and raw data of the right length, in that order."""
 
     @property
-    def name(self) -> str:
-        return to_text(self.head.name)
+    def head(self) -> Any:
+        return messages.raw("TensorProto").FromString(self.encoded)
+
+    @property
+    def record(self) -> Span:
+        return Span(self.source, self.start, self.end - self.start)
+
+    @property
+    def bulk(self) -> Span | None:
+        return self.raw and Span(self.source, *self.raw)
+
+    def plain_value(self) -> Array:
+        dtype, shape = cast("tuple[str, Any]", self.type)
+        data = self.source.read(*self.raw) if self.raw else self.encoded
+        stored, count = _LITTLE_ENDIAN[dtype], math.prod(shape)
+        # A slice is a copy, and so aligned.
+        values = np.frombuffer(data[len(data) - count * stored.itemsize :], stored)
+        return values.astype(dtype, copy=False).reshape(shape)
+
+    def first_bytes(self, length: int) -> bytes:
+        return self.source.read(self.raw[0], min(length, self.raw[1])) if self.raw else b""
 
 
-def read_initializer(record: Span, payload: bytes | None) -> Initializer:
+def read_initializer(window: Window, start: int, end: int, payload: bytes | None) -> Initializer:
     """Read a TensorProto. `payload` is the whole record, if it was short enough to read already."""
-    parse = messages.raw("TensorProto").FromString
-    if payload is not None:
-        return Initializer(parse(payload), record, None)
-    pieces, count, last = [], 0, (0, 0, 0)
-    for key, start, body, end, short in wire.walk(record):
+    data, base = window.cover(start, _PLAIN_HEAD_BYTES) if payload is None else (payload, start)
+    found = _PLAIN_START.match(data, start - base)
+    if found and (plain := _plain_form(found[1])):
+        type, before_values, length = plain
+        name_start = found.end()
+        name_end = name_start + data[name_start - 1]
+        is_last = base + name_end + len(before_values) + length == end
+        if is_last and data.startswith(before_values, name_end):
+            name, source = to_text(data[name_start:name_end]), window.source
+            if payload is not None:
+                return Initializer(name, type, source, start, end, payload, True, None, True)
+            encoded, raw = data[start - base : name_end], (end - length, length)
+            return Initializer(name, type, source, start, end, encoded, False, raw, True)
+    return _read_any(window, start, end, payload)
+
+
+def initializer_in(data: bytes, path: str) -> Initializer:
+    return read_initializer(Window(Source(path, data), None, data), 0, len(data), data)
+
+
+@lru_cache(1 << 12)
+def _plain_form(encoded: bytes) -> tuple[TensorType, bytes, int] | None:
+    """Return what follows from dims and a data_type: the type, and its raw data's key and length."""
+    head = messages.raw("TensorProto").FromString(encoded)
+    type = _type(head)
+    if type.dtype not in NATIVE or not (length := type.bytes):
+        return None
+    return type, wire.header(RAW_DATA_FIELD, length), length
+
+
+def _read_any(window: Window, start: int, end: int, payload: bytes | None) -> Initializer:
+    pieces, values = [payload or b""], []
+    for key, first, body, last, short in wire.fields(window, start, end) if payload is None else ():
         if key >> 3 in _DATA_FIELDS:
-            count, last = count + 1, (key, body, end - body)
+            values = [*values[-1:], (key, (body, last - body))]
         else:
-            pieces.append(wire.reencoded(record.source, key, start, end, short))
-    head, (key, offset, length) = parse(b"".join(pieces)), last
-    is_packed_float = key == wire.key(FLOAT_DATA_FIELD) and DTYPES.get(head.data_type) == "float32"
-    is_raw = count == 1 and (key == wire.key(RAW_DATA_FIELD) or is_packed_float)
-    return Initializer(head, record, Span(record.source, offset, length) if is_raw else None, False)
+            pieces.append(wire.reencoded(window.source, key, first, last, short))
+    encoded = b"".join(pieces)
+    head = messages.raw("TensorProto").FromString(encoded)
+    type, raw = _type(head), None
+    if len(values) == 1:
+        is_packed_float = values[0][0] == wire.key(FLOAT_DATA_FIELD) and type.dtype == "float32"
+        raw = values[0][1] if is_packed_float or values[0][0] == wire.key(RAW_DATA_FIELD) else None
+    name = to_text(head.name)
+    return Initializer(name, type, window.source, start, end, encoded, payload is not None, raw)
+
+
+def _type(head: Any) -> TensorType:
+    return TensorType(DTYPES.get(head.data_type), _shape(head.dims[:]))
 
 
 def _shape(dims: Any) -> tuple[int, ...] | None:
@@ -87,14 +154,16 @@ def raw_length(head: Any) -> int | None:
 def as_tensor(
     stored: Initializer, locate: Locate, fill: str = "initializer", record: int = -1
 ) -> Tensor:
-    type = TensorType(DTYPES.get(stored.head.data_type), _shape(stored.head.dims))
-    load = _checked(lambda: _value(stored, locate), stored.name, stored.record.source.name)
+    if stored.is_plain:
+        return Tensor(stored.type, stored.plain_value, fill, record, stored.first_bytes)
+    load = _checked(lambda: _value(stored, locate), stored.name, stored.source.name)
 
     def peek(length: int) -> bytes:
-        bulk = locate(stored.head) if stored.head.data_location == EXTERNAL else stored.bulk
+        head = stored.head
+        bulk = locate(head) if head.data_location == EXTERNAL else stored.bulk
         return bulk._replace(length=min(length, bulk.length)).read() if bulk else b""
 
-    return Tensor(type, load, fill, record, peek if type.dtype in NATIVE else None)
+    return Tensor(stored.type, load, fill, record, peek if stored.type.dtype in NATIVE else None)
 
 
 def sparse_tensor(sparse: Any, locate: Locate, path: str) -> Tensor:
@@ -102,8 +171,7 @@ def sparse_tensor(sparse: Any, locate: Locate, path: str) -> Tensor:
     shape = _shape(sparse.dims)
 
     def part(head: Any) -> Array:
-        data = head.SerializeToString()
-        return _value(Initializer(head, Span(Source(path, data), 0, len(data)), None), locate)
+        return _value(initializer_in(head.SerializeToString(), path), locate)
 
     def dense() -> Array:
         if shape is None or math.prod(shape) > MAX_DENSE_ELEMENTS:
@@ -129,8 +197,7 @@ def _checked(read: Callable[[], Array], name: str, path: str) -> Callable[[], Ar
 
 
 def _value(stored: Initializer, locate: Locate) -> Array:
-    head = stored.head
-    dtype, shape = DTYPES.get(head.data_type), _shape(head.dims)
+    head, (dtype, shape) = stored.head, cast("tuple[str | None, Any]", stored.type)
     if dtype is None:
         raise ValueError(f"there is no element type {head.data_type}")
     if shape is None:
@@ -167,7 +234,7 @@ def attribute_value(encoded: bytes) -> Array:
         raise ValueError("its data is external")
 
     data = messages.shallow("AttributeProto").FromString(encoded).t
-    return _value(read_initializer(Span(Source("", data), 0, len(data)), data), nowhere)
+    return _value(initializer_in(data, ""), nowhere)
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
