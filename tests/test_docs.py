@@ -56,7 +56,9 @@ def test_examples(page, tmp_path, monkeypatch):
     variables = {}
     for language, action, text in BLOCK.findall(page.read_text("utf-8")):
         if action != "run":
-            Path(action.removeprefix("file=")).write_text(text, "utf-8")
+            path = Path(action.removeprefix("file="))
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, "utf-8")
         elif language == "python":
             exec(compile(text, page.name, "exec"), variables)
         elif language == "rules":

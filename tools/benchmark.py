@@ -16,6 +16,7 @@ from benchmarks.measuring import Options
 SECTIONS = [
     "commands",
     "rewriting",
+    "audit",
     "inference",
 ]
 

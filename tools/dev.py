@@ -23,7 +23,7 @@ TASKS = {
         ["netrule", "optimize", _MODEL, "-o", _RESULT],
         ["netrule", "run", _RESULT, "--inputs", _INPUTS, "-o", "build/outputs.npz", "--plan"],
     ],
-    "test": [["pytest"]],
+    "test": [["pytest", "--numprocesses", "auto", "--dist", "worksteal"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
 }
 

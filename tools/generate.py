@@ -8,6 +8,7 @@ from pathlib import Path
 
 from grpc_tools import protoc
 
+from netrule.catalog.layout import own_tables
 from netrule.graph.signatures import FORMATS, Signature, builtin_signatures
 from netrule.graph.tables import tables
 from netrule.language.library import builtin_library
@@ -55,11 +56,12 @@ def _tables_page() -> str:
         "the models of a query, so a join on one needs no join on `model`. The relations of the "
         "[built-in rules](rules.md) can be queried too."
     ]
-    for name, table in tables().items():
+    for name, table in (tables() | own_tables()).items():
         rows = ((f"`{column}`", type, doc) for column, (type, doc) in table.columns.items())
-        heading = f"## {name}" + " (view)" * bool(table.sql)
+        heading = f"## {name}" + " (view)" * bool(table.sql) + " (on request)" * table.on_request
+        heading += " (only in a catalog)" * (name in own_tables())
         blocks += [heading, table.doc, _table(("Column", "Type", "Meaning"), rows)]
-    return _page("Tables", "schema/tables.toml", *blocks)
+    return _page("Tables", "schema/tables.toml and catalog.toml", *blocks)
 
 
 def _ops_page() -> str:

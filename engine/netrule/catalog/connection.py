@@ -13,6 +13,7 @@ from typing import Any
 import duckdb
 
 from netrule.catalog.layout import FORMAT_VERSION, STORE, creation, model_tables, own_tables
+from netrule.database.instances import lock
 from netrule.database.sql_text import literal
 from netrule.errors import NetruleError, error
 
@@ -21,10 +22,6 @@ Connection = duckdb.DuckDBPyConnection
 _MEMORY_LIMIT = "1GB"
 """Past this, DuckDB spills to disk."""
 _OLDEST_CLIENT = "v1.0.0"
-_LOCK = """
-    SET enable_external_access = false; SET autoload_known_extensions = false;
-    SET python_enable_replacements = false; SET lock_configuration = true
-"""
 
 
 def open_catalog(path: Path | None, *, writes: bool, locked: bool = True) -> Connection:
@@ -42,7 +39,8 @@ def open_catalog(path: Path | None, *, writes: bool, locked: bool = True) -> Con
                 _make_tables(connection, with_comments=False)
             else:
                 _check_layout(connection, path)
-            execute(connection, f"SET search_path = 'memory.main,{STORE}.main';" + _LOCK * locked)
+            settings = {"search_path": f"memory.main,{STORE}.main"} | (lock() if locked else {})
+            execute(connection, ";".join(f"SET {n} = {literal(v)}" for n, v in settings.items()))
         except BaseException:
             connection.close()
             raise
@@ -58,9 +56,9 @@ def reporting_failure(path: Path | None) -> Iterator[None]:
     """Put what DuckDB or the system says about a catalog in the user's terms."""
     try:
         yield
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
     except (duckdb.Error, OSError) as problem:
+        if isinstance(problem, duckdb.InterruptException) and "execution time" not in str(problem):
+            raise KeyboardInterrupt from None
         raise _failure(problem, str(path or "<catalog>")) from None
 
 

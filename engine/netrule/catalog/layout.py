@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import cache
 
-from netrule.database.sql_text import identifier, literal
+from netrule.database.sql_text import identifier
+from netrule.database.statements import comment_statements, view_statement
 from netrule.graph.tables import Table, read_tables, tables
 
 FORMAT_VERSION = 1
@@ -22,11 +23,6 @@ def model_tables() -> list[str]:
     return [name for name, table in tables().items() if table.sql is None]
 
 
-def view_statement(table: Table) -> str:
-    columns = ", ".join(map(identifier, table.columns))
-    return f"CREATE OR REPLACE VIEW {table.name} ({columns}) AS {table.sql}"
-
-
 def creation(with_comments: bool) -> str:
     """Return the statements that make an empty catalog in the current database."""
     statements = []
@@ -39,13 +35,3 @@ def creation(with_comments: bool) -> str:
         if with_comments:
             statements += comment_statements(table, "VIEW" if table.sql else "TABLE")
     return ";".join([*statements, f"INSERT INTO catalog VALUES ({FORMAT_VERSION})"])
-
-
-def comment_statements(table: Table, noun: str) -> list[str]:
-    return [
-        f"COMMENT ON {noun} {table.name} IS {literal(table.doc)}",
-        *(
-            f"COMMENT ON COLUMN {table.name}.{identifier(name)} IS {literal(column.doc)}"
-            for name, column in table.columns.items()
-        ),
-    ]

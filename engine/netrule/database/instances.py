@@ -12,6 +12,7 @@ MAX_QUERY_SECONDS = 120
 """How long one query of a rule may run."""
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+_NO_SPILL = {"temp_directory": ""}
 _ONE_THREAD = {"threads": 1, "async_threads": 0}
 
 
@@ -22,15 +23,18 @@ def connect(locked: bool, threads: bool) -> duckdb.DuckDBPyConnection:
     """
     if not locked:
         return duckdb.connect(config=_OFFLINE)
-    lock = {
+    return duckdb.connect(config=_OFFLINE | ({} if threads else _ONE_THREAD) | lock() | _NO_SPILL)
+
+
+def lock() -> dict[str, Any]:
+    """Return the settings under which rules run, in the order in which they can be made."""
+    return {
         "autoload_known_extensions": False,
         "enable_external_access": False,
         "python_enable_replacements": False,
-        "temp_directory": "",
         "max_execution_time": int(MAX_QUERY_SECONDS * 1000),
         "lock_configuration": True,
     }
-    return duckdb.connect(config=_OFFLINE | ({} if threads else _ONE_THREAD) | lock)
 
 
 def connect_to_shared() -> duckdb.DuckDBPyConnection:

@@ -22,6 +22,7 @@ from netrule.formats.caffe2.file_names import (
     words,
 )
 from netrule.formats.caffe2.net_file import NetFile, read_net
+from netrule.formats.caffe2.storage import FILL_SUFFIX
 from netrule.formats.listing import list_folder
 from netrule.formats.protobuf import to_text
 from netrule.formats.source import Source
@@ -152,5 +153,5 @@ def _canonical(net: NetFile) -> bytes:
 
 
 def _only_fills(net: NetFile) -> bool:
-    fills = all(type.endswith("Fill") for type in net.columns.type.values)
+    fills = all(type.endswith(FILL_SUFFIX) for type in net.columns.type.values)
     return fills and not net.free_names and "predict" not in words(Path(net.name).name)
