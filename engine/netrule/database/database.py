@@ -35,7 +35,7 @@ class Shown(Protocol):
 
     def execute(self, statement: str) -> None: ...
 
-    def provide(self, names: Iterable[str], shapes: bool) -> None: ...
+    def provide(self, names: Iterable[str], shapes: bool, structure: bool = True) -> None: ...
 
 
 class Database:
@@ -47,7 +47,7 @@ class Database:
         self._types: list[Sequence[TensorType]] | None = None
         self._filled: set[str] = set()
         self._views: set[str] = set()
-        self._has_shapes = False
+        self._has_shapes = self._has_structure = False
         self._temporary = "TEMP"
 
     @cached_property
@@ -71,17 +71,24 @@ class Database:
         # DuckDB refuses further work on a connection while a result is unread.
         self.connection.execute(statement).fetchall()
 
-    def provide(self, names: Iterable[str], shapes: bool) -> None:
-        """Make tables and views current. With `shapes`, `blobs` has the types of activations."""
+    def provide(self, names: Iterable[str], shapes: bool, structure: bool = True) -> None:
+        """Make tables and views current. With `shapes`, `blobs` has the types of activations.
+
+        Without `structure`, that column of `models` may be NULL.
+        """
+        if structure and not self._has_structure:
+            self._filled.discard("models")
         if shapes and not self._has_shapes:
             self._filled.discard("blobs")
         for name in names:
             table = tables()[name]
             if table.sql is None:
                 if name not in self._filled:
-                    self._fill(name, shapes)
+                    self._fill(name, shapes, structure)
                 continue
-            self.provide(words(table.sql) & tables().keys(), shapes)
+            self.provide(
+                words(table.sql) & tables().keys(), shapes, "structure" in words(table.sql)
+            )
             if name not in self._views:
                 columns = ", ".join(map(identifier, table.columns))
                 self.execute(f"CREATE {self._temporary} VIEW {name} ({columns}) AS {table.sql}")
@@ -107,7 +114,7 @@ class Database:
         lazy_columns(self.connection, "models", ready, partial(table_of, graphs, "models"))
         lazy += ["blobs", "models"]
         self._filled.update(lazy)
-        self._has_shapes = True
+        self._has_shapes = self._has_structure = True
         self.provide(tables(), shapes=True)
         comments = []
         for name, table in tables().items():
@@ -119,12 +126,14 @@ class Database:
             ]
         self.execute(";".join(comments))
 
-    def _fill(self, name: str, shapes: bool) -> None:
+    def _fill(self, name: str, shapes: bool, structure: bool) -> None:
         types = None
+        if name == "models":
+            self._has_structure = structure
         if name == "blobs":
             self._has_shapes = shapes or self._types is not None
             types = self._inferred() if self._has_shapes else types
-        self.connection.register("new_rows", table_of(self.graphs, name, types))
+        self.connection.register("new_rows", table_of(self.graphs, name, types, structure))
         self.execute(f"CREATE OR REPLACE {self._temporary} TABLE {name} AS FROM new_rows")
         self.connection.unregister("new_rows")
         self._filled.add(name)

@@ -63,6 +63,8 @@ class Needs(Signs):
     relations: list[str] = field(default_factory=list)
     parameters: set[str] = field(default_factory=set)
     shapes: bool = False
+    structure: bool = False
+    """Whether it reads that column of `models`, which is costly."""
     negated: set[str] = field(default_factory=set)
     """The relations that it uses under `not`, `or` or an aggregate."""
     verified_ids: set[str] = field(default_factory=set)

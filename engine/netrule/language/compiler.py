@@ -174,7 +174,8 @@ class Compiler:
         words = sql_text.words(sql)
         relations = [name for name in self.library.names("relation") if name.lower() in words]
         shapes = "blobs" in words and not words.isdisjoint({"*", "columns", *SHAPE_COLUMNS})
-        return Needs(words & tables().keys(), relations, shapes=shapes)
+        # SQL can reach a column without naming it.
+        return Needs(words & tables().keys(), relations, shapes=shapes, structure="models" in words)
 
     def recursion_group(self, name: str) -> list[CompiledRelation]:
         """Return the relations that `name` depends on and that depend on it."""

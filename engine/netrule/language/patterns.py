@@ -20,11 +20,9 @@ def has_kind(row: Any, kind: Kind) -> Any:
 
 def either_way(ops: Any) -> Any:
     """Return the ops, with each commutative one a second time with its inputs swapped."""
-    swapped = [
-        sa.func.list_reverse(c).label(c.name) if c.name in ("inputs", "constant_inputs") else c
-        for c in ops.c
-    ]
-    return sa.union_all(sa.select(ops), sa.select(*swapped).where(ops.c.commutes)).subquery()
+    swapped = ", ".join(f"list_reverse({name}) AS {name}" for name in ("inputs", "constant_inputs"))
+    sql = f"FROM ops UNION ALL SELECT * REPLACE ({swapped}) FROM ops WHERE commutes"
+    return sa.text(sql).columns(*(sa.column(column.name) for column in ops.c)).subquery()
 
 
 def blob_variables(nodes: Sequence[s.Node]) -> list[s.Variable]:

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql
+from sqlalchemy.engine.default import DefaultDialect
 
 from netrule.database.sql_text import identifier, literal
 from netrule.graph.signatures import Signature
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT
 from netrule.language.compiled import Signs
 
-_DIALECT = postgresql.base.PGDialect(paramstyle="named")  # type: ignore[no-untyped-call]
+_DIALECT = DefaultDialect(paramstyle="named", supports_native_boolean=True)
+_KEYS = ("op", "blob", "port")
+"""The ids that few rows share, so that a join on one stays small."""
 
 
 @dataclass(eq=False)
@@ -26,6 +28,17 @@ class Source:
     model: Any = None
     """The number of the model that its row is about."""
     lookups: dict[object, Any] = field(default_factory=dict)
+    is_call: bool = False
+    """It is given values from the sources before it."""
+    neighbours: set[Source] = field(default_factory=set)
+    """The sources with which it shares one of `_KEYS`."""
+
+    def reaches(self, other: Source) -> bool:
+        found, waiting = {self}, [self]
+        while waiting:
+            waiting += (new := waiting.pop().neighbours - found)
+            found |= new
+        return other in found
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +61,8 @@ class Value:
     """About how long its SQL is."""
     signs: Signs | None = None
     """What holds unless this is none."""
+    compares: tuple[Source | None, Source | None] = (None, None)
+    """The sources of a comparison's two sides."""
 
 
 def constant(value: object) -> Any:
@@ -89,6 +104,8 @@ class Scope:
         self.depth: int = outer.depth + 1 if outer else 0
         self.variables: dict[str, Value] = {}
         self.conditions: list[Any] = []
+        self.comparisons: list[Value] = []
+        """The conditions that may compare two sources."""
         self.sources: list[Source] = []
         self.given_model: Any = None
         """The model that a relation's given columns are about."""
@@ -113,8 +130,8 @@ class Scope:
         self._aliases.add(name.lower())
         return named(f"{self.owner}@{name}")
 
-    def add(self, table: Any, model: Any) -> Source:
-        self.sources.append(Source(table, table, model))
+    def add(self, table: Any, model: Any, is_call: bool = False) -> Source:
+        self.sources.append(Source(table, table, model, is_call=is_call))
         return self.sources[-1]
 
     def equate(self, left: Value, right: Value) -> None:
@@ -130,6 +147,9 @@ class Scope:
             self._part_of.setdefault(left.source, left.source)
             self._part_of.setdefault(right.source, right.source)
             self._part_of[self._part(right.source)] = self._part(left.source)
+            if left.type in _KEYS and {left.source, right.source} <= {*self.sources}:
+                left.source.neighbours.add(right.source)
+                right.source.neighbours.add(left.source)
 
     def _part(self, source: Source) -> Source:
         while self._part_of.get(source, source) is not source:
@@ -137,10 +157,21 @@ class Scope:
         return source
 
     def select(self, *columns: Any) -> Any:
-        sources = [source.joined for source in self.sources]
+        sources = [source.joined for source in self._join_order()]
         statement = sa.select(*columns).select_from(*sources)
-        statement = statement.where(*self.conditions, *self._same_model())
+        comparisons = map(_as_condition, self.comparisons)
+        statement = statement.where(*self.conditions, *comparisons, *self._same_model())
         return statement.correlate_except(*sources, *self._tables()) if self.outer else statement
+
+    def _join_order(self) -> list[Source]:
+        """Put each source after a neighbour. DuckDB may keep any cross product that FROM has."""
+        ordered: list[Source] = []
+        waiting = list(self.sources)
+        while waiting:
+            free = (s for s in waiting if s is waiting[0] or not s.is_call)
+            ordered.append(next((s for s in free if s.neighbours & {*ordered}), waiting[0]))
+            waiting.remove(ordered[-1])
+        return ordered
 
     def _tables(self) -> list[Any]:
         return [t for source in self.sources for t in (source.table, *source.lookups.values())]
@@ -166,6 +197,13 @@ class Scope:
                 models.setdefault(None if part in outside else part, source.model)
         first, *others = models.values() or [None]
         return [first == other for other in others]
+
+
+def _as_condition(comparison: Value) -> Any:
+    """Keep DuckDB from joining by a shape or a layout, which most rows share, where ids will do."""
+    left, right = comparison.compares
+    is_distant = left and right and right not in {left, *left.neighbours} and left.reaches(right)
+    return sa.func.coalesce(comparison.sql, sa.false()) if is_distant else comparison.sql
 
 
 def model_of(ids: Sequence[tuple[Any, str]]) -> Any:

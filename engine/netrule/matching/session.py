@@ -97,7 +97,7 @@ class Session(Generic[_D]):
     def provide(self, needs: Needs) -> None:
         """Make the tables, parameters and relations that a query uses current."""
         self._notice_changes()
-        self.database.provide(needs.tables, needs.shapes)
+        self.database.provide(needs.tables, needs.shapes, needs.structure)
         for macro in needs.parameters - self._macros:
             value = parameter_value(self.compiler.parameter_of(macro), self.parameters)
             self._execute(
