@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -69,14 +70,14 @@ def offsets(counts: Array) -> Array:
     return np.append(0, np.cumsum(counts)).astype(np.int32)
 
 
-def type_columns(types: Sequence[TensorType]) -> Columns:
+def type_columns(types: Sequence[TensorType], table: str) -> Columns:
+    """Return those of a table's columns that describe a type."""
     distinct, chosen = coded(types)
-    columns = shape_columns([type.shape for type in distinct]) | {
-        "dtype": array([type.dtype for type in distinct], "VARCHAR"),
-        "elements": sizes(type.elements for type in distinct),
-        "bytes": sizes(type.bytes for type in distinct),
-    }
-    return taken(columns, chosen)
+    wanted, columns = tables()[table].columns, shape_columns([type.shape for type in distinct])
+    columns["dtype"] = array([type.dtype for type in distinct], "VARCHAR")
+    for name in wanted.keys() & {"elements", "bytes"}:
+        columns[name] = sizes(map(attrgetter(name), distinct))
+    return taken({name: columns[name] for name in columns if name in wanted}, chosen)
 
 
 def shape_columns(shapes: Sequence[tuple[Dim, ...] | None]) -> Columns:

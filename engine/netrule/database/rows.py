@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from netrule.collector import collector_paused
 from netrule.database import arrow
 from netrule.database.arrow import Columns
 from netrule.database.fillers import FILLERS
@@ -30,6 +31,7 @@ def empty_table(name: str) -> pa.Table:
     return arrow.schema(name).empty_table()
 
 
+@collector_paused()
 def tables_of(
     graphs: Sequence[Graph], numbers: Sequence[int], names: Iterable[str]
 ) -> dict[str, pa.Table]:
@@ -227,7 +229,7 @@ class _Rows:
             "overwrites": blobs.overwrites,
             "chain": roots(parents)[rows],
             "omitted": blobs.omitted,
-            **arrow.type_columns(types),
+            **arrow.type_columns(types, "blobs"),
             **{f"as_{n}": c for n, c in arrow.taken(arrow.shape_columns(held), chosen).items()},
         }
 
@@ -286,7 +288,7 @@ class _Rows:
         return {
             **self._keyed("blob", rows),
             "name": self._names.take(blobs.name[rows]),
-            **arrow.type_columns([tensor.type for tensor in tensors]),
+            **arrow.type_columns([tensor.type for tensor in tensors], "tensors"),
             "fill": [tensor.fill or None for tensor in tensors],
             "is_stored": [tensor.load is not None for tensor in tensors],
             **self._devices(blobs.placement[rows]),

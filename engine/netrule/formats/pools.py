@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from netrule.errors import error
+from netrule.graph.columns import ids, numbering
 from netrule.graph.graph import Blobs, Edges, Graph, Net, Ops, Ports
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.signatures import Signatures
@@ -24,7 +23,7 @@ def check_nesting(depth: int, path: str) -> None:
 class Pools:
     def __init__(self, signatures: Signatures) -> None:
         self.signatures = signatures
-        self.names: dict[str, int] = {}
+        self.names: dict[str, int] = numbering()
         self.placements: dict[Placement, int] = {}
         self.settings: list[Settings] = []
         self.nets: list[Net] = []
@@ -35,8 +34,7 @@ class Pools:
         self.op_count = self.blob_count = 0
 
     def name_ids(self, names: Iterable[str]) -> Array:
-        known = self.names
-        return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
+        return ids(map(self.names.__getitem__, names))
 
     def placement_id(self, placement: Placement) -> int:
         return self.placements.setdefault(placement, len(self.placements))

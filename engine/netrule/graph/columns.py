@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache
@@ -25,7 +27,7 @@ class Columns:
     def of(cls, count: int, **values: Any) -> Self:
         """Return `count` rows. A scalar, or a field's default, fills its column."""
         columns = []
-        for name, (fill, dtype) in _layout(cls).items():
+        for name, (fill, dtype) in cls._layout().items():
             column = np.empty(count, dtype)
             column[...] = values.get(name, fill)
             columns.append(column)
@@ -33,7 +35,14 @@ class Columns:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        return cls(*[np.concatenate([getattr(p, name) for p in parts]) for name in _layout(cls)])
+        return cls(*[np.concatenate([getattr(p, name) for p in parts]) for name in cls._layout()])
+
+    @classmethod
+    @cache
+    def _layout(cls) -> dict[str, tuple[Any, Any]]:
+        """Return the default and the element type of each column."""
+        stated = {field.name: field.metadata for field in fields(cls)}
+        return {n: (m.get("fill", MISSING), m.get("dtype", np.int64)) for n, m in stated.items()}
 
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
@@ -48,13 +57,6 @@ class Columns:
         return replace(self, **columns)
 
 
-@cache
-def _layout(table: Any) -> dict[str, tuple[Any, Any]]:
-    """Return the default and the element type of each column."""
-    described = {field.name: field.metadata for field in fields(table)}
-    return {n: (m.get("fill", MISSING), m.get("dtype", np.int64)) for n, m in described.items()}
-
-
 def ids(values: Iterable[int]) -> Array:
     return np.fromiter(values, np.int64)
 
@@ -64,11 +66,16 @@ def objects(values: Iterable[object]) -> Array:
     return np.fromiter(values, object)
 
 
+def numbering() -> dict[Any, int]:
+    """Return a mapping that gives each new key the next number."""
+    return defaultdict(itertools.count().__next__)
+
+
 def coded(items: Sequence[_Item]) -> tuple[list[_Item], Array]:
     """Return the distinct items in order of appearance, and each item's index among them."""
-    index: dict[_Item, int] = {}
-    codes = [index.setdefault(item, len(index)) for item in items]
-    return list(index), np.array(codes, np.int64)
+    index: dict[_Item, int] = numbering()
+    codes = np.fromiter(map(index.__getitem__, items), np.int64, len(items))
+    return list(index), codes
 
 
 def sums(values: Array, owners: Array, count: int) -> list[int | None]:

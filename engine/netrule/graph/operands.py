@@ -64,9 +64,10 @@ def with_operand_arguments(graph: Graph) -> Graph:
 
 
 def _argument(tensor: Tensor | None, type: str) -> Any:
-    if tensor is None or tensor.load is None or (tensor.type.elements or 0) > _MOST_ELEMENTS:
+    if tensor is None or (tensor.type.elements or 0) > _MOST_ELEMENTS:
         return None
-    value = np.asarray(tensor.load())
+    if (value := tensor.sound_value()) is None:
+        return None
     if value.dtype.kind not in ("biu" if type.startswith(("int", "bool")) else "biuf"):
         return None
     convert = {"int": int, "float": float, "bool": bool}[type.removesuffix("s")]

@@ -1,8 +1,8 @@
 """A hash of what a model computes, which its copies and fine-tunes share.
 
 It sees op types, stored arguments, wiring and the shapes of weights. It is blind to names, values,
-the order of independent ops, in-placing and the sizes of inputs. Catalogs store it, so a change
-here is a change of their format.
+the order of independent ops, in-placing and the sizes of inputs, and does not look into ONNX
+functions. Catalogs store it, so a change here is a change of their format.
 """
 
 from __future__ import annotations

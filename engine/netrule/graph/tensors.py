@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from netrule.errors import NetruleError
+
 Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None
 """A size, a symbol such as the batch `N`, or unknown."""
@@ -88,6 +90,16 @@ def type_of(value: object) -> TensorType:
     return UNKNOWN
 
 
+def is_damage(problem: NetruleError) -> bool:
+    """Whether an error is about one tensor's value, so that the rest of its model can be read."""
+    return problem.diagnostics[0].id in (
+        "bad_fill",
+        "bad_tensor",
+        "missing_external_data",
+        "bad_external_data",
+    )
+
+
 class Tensor(NamedTuple):
     """A value that exists before the net runs.
 
@@ -103,6 +115,15 @@ class Tensor(NamedTuple):
     """The position of that op in the init net."""
     peek: Callable[[int], bytes] | None = None
     """Reads only the first so many bytes of the value, or none if they are not stored as such."""
+
+    def sound_value(self) -> Array | None:
+        """Return the value, or None if there is none to read. Checks and runs report damage."""
+        try:
+            return np.asarray(self.load()) if self.load else None
+        except NetruleError as problem:
+            if is_damage(problem):
+                return None
+            raise
 
     @classmethod
     def holding(cls, value: Array | Quantized) -> Tensor:

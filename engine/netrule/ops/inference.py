@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
-from netrule.errors import error
+from netrule.errors import NetruleError, error
 from netrule.graph.program import Op, Program
 from netrule.graph.signatures import builtin_signatures
-from netrule.graph.tensors import UNKNOWN, Array, TensorType, type_of
+from netrule.graph.tensors import UNKNOWN, Array, TensorType, is_damage, type_of
 from netrule.ops.dims import check_size, either
 from netrule.ops.nested_types import infer_nested
 from netrule.ops.registry import Invalid, Known, OpError, find_shape_rule, is_onnx
@@ -133,6 +133,10 @@ class _Inference:
                 if strict and (isinstance(cause, Invalid) or not is_onnx(op)):
                     raise error("bad_shape", f"{op}: {cause}", program.path) from cause
                 self.failures |= dict.fromkeys(op.outputs[:1], str(cause))
+                continue
+            except NetruleError as problem:
+                if strict or not is_damage(problem):
+                    raise
                 continue
             if op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):
                 for blob, known in propagate(op, self._known(op), results):

@@ -91,9 +91,10 @@ class OnnxInference:
 
 
 def _loaded(tensor: Tensor) -> Value:
-    if not (tensor.load and tensor.type.dtype in NATIVE and is_small(tensor.type)):
+    value = tensor.sound_value() if tensor.type.dtype in NATIVE and is_small(tensor.type) else None
+    if value is None:
         return value_of(*tensor.type)
-    elements = np.asarray(tensor.load()).ravel().tolist()
+    elements = value.ravel().tolist()
     return value_of(
         *tensor.type, tuple(map(int, elements) if tensor.type.dtype == "bool" else elements)
     )

@@ -14,7 +14,8 @@ from netrule.graph.tensors import Dim
 from netrule.ops.onnx_values import Value
 
 Args = Mapping[str, Any]
-Shape = tuple[Any, ...]
+Shape = Any
+"""A tuple of sizes, each a number or a symbol."""
 Rule = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
 
@@ -289,7 +290,7 @@ def _slice(args: Args, x: Value, *bounds: Value | None) -> Shape:
     _need(x.shape and args["opset"] >= 11 and all(b is None or len(b.shape) == 1 for b in bounds))
     if not all(bound is None or bound.is_constant for bound in bounds):
         return (None,) * len(x.shape)
-    starts, ends, axes, steps = (*map(_numbers, bounds), None, None)[:4]
+    starts, ends, axes, steps = map(_numbers, (*bounds, None, None)[:4])
     axes = _axes(args, range(len(starts)) if axes is None else axes, len(x.shape))
     steps, shape = (1,) * len(starts) if steps is None else steps, list(x.shape)
     _need(0 < len(starts) == len(ends) == len(axes) == len(steps))
@@ -302,7 +303,7 @@ def _slice(args: Args, x: Value, *bounds: Value | None) -> Shape:
 
 @_rule("Pad")
 def _pad(args: Args, x: Value, given: Value | None = None, *rest: Value | None) -> Shape:
-    pads, rank = _numbers(given, args.get("pads")), len(x.shape)
+    pads, rank = _numbers(given, args.get("pads", ())), len(x.shape)
     _need(len(pads) == 2 * rank > 0 and len(rest) < 2 and min(pads) >= 0)
     added = (before + after for before, after in zip(pads, pads[rank:], strict=False))
     return tuple(

@@ -21,9 +21,9 @@ class Shortcut:
     """The rule for nodes of one type, opset and attributes. Raises Doubt if there is none."""
 
     def __init__(self, type: str, opset: int, encoded: Sequence[bytes], args: Mapping[str, Any]):
-        self._facts, self._types = facts, _ = _schema(type, opset)
-        stated = facts.get("args", {})
-        if len(args) < len(encoded) or not args.keys() >= set(facts.get("required", ())):
+        self._facts, self._types = _schema(type, opset)
+        stated, required = self._facts.get("args", {}), self._facts.get("required", ())
+        if len(args) < len(encoded) or not args.keys() >= set(required):
             raise Doubt
         if list(map(stated.get, args)) != list(map(attributes.plain_type, encoded)):
             raise Doubt
@@ -51,7 +51,8 @@ class Shortcut:
 
     def _check(self, count: int, dtypes: Sequence[Any]) -> list[str]:
         """Return the element types of the outputs, for inputs that fit the schema."""
-        facts, types, bound = self._facts, self._types, {}
+        facts, types = self._facts, self._types
+        bound: dict[str, str] = {}
         for side, length in (("input", len(dtypes)), ("output", count)):
             fewest, most = facts[f"{side}s"]
             if not fewest <= length <= (most or length):

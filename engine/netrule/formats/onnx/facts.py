@@ -59,6 +59,9 @@ class OnnxFacts:
         for net, file in enumerate(self.nets):
             yield from _properties(file.header, owner="net", net=net)
         ops, parse = graph.ops, messages.shallow("NodeProto").FromString
+        # Joined messages parse as one, which has the entries of them all.
+        if not any(parse(b"".join(file.nodes)).metadata_props for file in self.nets):
+            return
         for op in np.flatnonzero(ops.alive & (ops.record != NONE)).tolist():
             record = self.nets[ops.net[op]].nodes[ops.record[op]]
             if parse(record).metadata_props:

@@ -112,7 +112,7 @@ def initializer_in(data: bytes, path: str) -> Initializer:
 
 @lru_cache(1 << 12)
 def _plain_form(encoded: bytes) -> tuple[TensorType, bytes, int] | None:
-    """Return what follows from dims and a data_type: the type, and its raw data's key and length."""
+    """Return the type that dims and a data_type state, and its raw data's header and length."""
     head = messages.raw("TensorProto").FromString(encoded)
     type = _type(head)
     if type.dtype not in NATIVE or not (length := type.bytes):
@@ -121,7 +121,8 @@ def _plain_form(encoded: bytes) -> tuple[TensorType, bytes, int] | None:
 
 
 def _read_any(window: Window, start: int, end: int, payload: bytes | None) -> Initializer:
-    pieces, values = [payload or b""], []
+    pieces = [payload or b""]
+    values: list[tuple[int, tuple[int, int]]] = []
     for key, first, body, last, short in wire.fields(window, start, end) if payload is None else ():
         if key >> 3 in _DATA_FIELDS:
             values = [*values[-1:], (key, (body, last - body))]
