@@ -13,7 +13,7 @@ from netrule.comparing.arguments import arguments, as_text
 from netrule.comparing.result import Ref
 from netrule.comparing.weights import Weight
 from netrule.graph.columns import NONE
-from netrule.graph.graph import MAIN_NET, Graph, Role
+from netrule.graph.graph import MAIN_NET, Form, Graph, Role
 from netrule.graph.tensors import Tensor
 
 
@@ -37,6 +37,8 @@ class Node(NamedTuple):
     writes: Sequence[int] = ()
     arguments: Mapping[str, str] = {}
     net: int = MAIN_NET
+    is_listed: bool = False
+    """Whether it is an input or output that the file lists, so that its place has meaning."""
 
 
 class Nodes:
@@ -68,9 +70,10 @@ class Nodes:
             _grouped(ports.net[rows].tolist(), ports.blob[rows].tolist())
             for rows in (~ports.is_output, ports.is_output)
         )
+        self._listed = set(ports.blob[ports.form != Form.IMPLIED].tolist())
         self._add_net(MAIN_NET, {}, None)
         for blob in self._results[MAIN_NET]:
-            self._add(Node("output", "output", self._ref(blob), [self._read("value", blob)]))
+            self._add_end("output", blob, [self._read("value", blob)], [])
         for blob in np.flatnonzero(blobs.alive & (blobs.carries != NONE)).tolist():
             if (first := int(blobs.carries[blob])) in self.weights:
                 reads = [self._read("first value", first), self._read("last value", blob)]
@@ -84,6 +87,9 @@ class Nodes:
         self._origins |= {blob: (index, slot) for slot, blob in enumerate(node.writes)}
         self.nodes.append(node)
         return index
+
+    def _add_end(self, role: str, blob: int, reads: list[Read], writes: list[int]) -> None:
+        self._add(Node(role, role, self._ref(blob), reads, writes, is_listed=blob in self._listed))
 
     def _read(self, port: str, blob: int) -> Read:
         blob = self._outer.get(blob, blob)
@@ -104,7 +110,7 @@ class Nodes:
                 self.weights[blob] = Weight(name, tensor, self._recipe(tensor), False, has_default)
             elif owner is None:
                 if role != Role.UNDEFINED:
-                    self._add(Node("input", "input", Ref(name), writes=[blob]))
+                    self._add_end("input", blob, [], [blob])
             elif role == Role.CAPTURE and name in outer:
                 self._outer[blob] = self._outer.get(outer[name], outer[name])
             else:

@@ -49,20 +49,24 @@ class _Pairing:
         ends = self._free_nodes(lambda node: node.role in ("input", "output"))
         self._take(self._alike(ends, [_NAME], ties=True), -1)
         self._take(self._alike(self._free_nodes(), _WHOLE), -1)
+        self._take(self._ends_in_order("output", listed_only=True), -1)
         weighted = self._free_nodes(lambda node: any(read.weight for read in node.reads))
         self._take(self._alike(weighted, _OWN[:1]), -1)
         for key in _HALVES:
-            self._take(self._alike(self._free_nodes(), [key]), -1)
+            ops = self._free_nodes(lambda node: node.role == "op")
+            self._take(self._alike(ops, [key]), -1)
             self._settle(0)
         self._settle(loosest)
         self._take(self._alike(self._free_nodes(), _TELLING, ties=True), loosest)
-        for role in ("input", "output"):
-            ends = self._free_nodes(lambda node, role=role: node.role == role)
-            if len(ends[0]) == len(ends[1]):
-                self._take(self._alike(ends, [_KIND], ties=True), loosest)
+        self._take(self._ends_in_order("input", listed_only=False), loosest)
+        self._take(self._ends_in_order("output", listed_only=False), loosest)
         self._take(self._alike(self._free_nodes(), [_NAME]), loosest)
         mend(self.sides, self.partners)
         return self.partners[0]
+
+    def _ends_in_order(self, role: str, listed_only: bool) -> Iterable[Pair]:
+        ends = self._free_nodes(lambda n: n.role == role and (n.is_listed or not listed_only))
+        return self._alike(ends, [_KIND], ties=True) if len(ends[0]) == len(ends[1]) else ()
 
     def _free_nodes(self, test: Callable[..., bool] = bool) -> list[list[Step]]:
         return [

@@ -8,7 +8,8 @@ so a value with many readers is one line with branches.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -59,6 +60,7 @@ def place(widths: Sequence[float], layers: Sequence[int], links: Sequence[Link])
     boxes, depths = len(widths), list(layers)
     lanes: dict[tuple[int, int], list[int]] = {}
     segments = []
+    lean: dict[int, float] = defaultdict(float)
     for source, port, target, _ in links:
         lane = lanes.setdefault((source, port), [])
         between = layers[target] - layers[source] - 1
@@ -67,8 +69,9 @@ def place(widths: Sequence[float], layers: Sequence[int], links: Sequence[Link])
             lane.append(len(depths))
             depths.append(layers[source] + len(lane))
         segments.append((lane[between - 1] if between else source, target))
+        lean[lane[0] if between else target] = port / (port + 1) / 2
     above, below = _neighbours(len(depths), segments)
-    rows = _ordered(depths, above, below)
+    rows = _ordered(depths, above, below, lean)
     sizes = [*widths, *[_LANE] * (len(depths) - boxes)]
     drafts = []
     for neighbours, downward in ((above, rows), (below, rows[::-1])):
@@ -91,9 +94,15 @@ def _neighbours(
 
 
 def _ordered(
-    depths: Sequence[int], above: Sequence[list[int]], below: Sequence[list[int]]
+    depths: Sequence[int],
+    above: Sequence[list[int]],
+    below: Sequence[list[int]],
+    lean: Mapping[int, float],
 ) -> list[list[int]]:
-    """Start depth first from the ends, and then move each node toward its neighbours."""
+    """Start depth first from the ends, and then move each node toward its neighbours.
+
+    `lean` keeps the readers of a box's several ports in the order of those.
+    """
     rows: list[list[int]] = [[] for _ in range(max(depths, default=-1) + 1)]
     rank = [-1] * len(depths)
     stack = [node for node in range(len(depths)) if not below[node]]
@@ -106,7 +115,7 @@ def _ordered(
     for neighbours, sweep in [(below, wide[::-1]), (above, wide)] * _SWEEPS:
         for row in sweep:
             pull = {
-                node: sum(map(rank.__getitem__, near)) / len(near)
+                node: sum(map(rank.__getitem__, near)) / len(near) + lean.get(node, 0)
                 for node in row
                 if (near := neighbours[node])
             }

@@ -1,4 +1,4 @@
-"""The report for a terminal. Errors come last, where they do not scroll away."""
+"""The report for a terminal. What matters most comes last, where it does not scroll away."""
 
 from __future__ import annotations
 
@@ -25,14 +25,13 @@ def write(audit: Audit, file: BinaryIO) -> None:
 
 
 def _lines(audit: Audit) -> Iterator[str]:
-    for target, blockers in audit.blockers.items():
-        yield from _blockers(target, blockers)
-        yield ""
     left_out = 0
     checks = groups_by_check(audit)
     for severity, check in sorted(checks, key=lambda key: -SEVERITIES.index(key[0])):
         groups = checks[severity, check]
         shown = groups if severity == "error" else groups[:FILES_PER_CHECK]
+        if len(shown) > FILES_PER_CHECK:
+            shown = [group._replace(first=group.first[:1]) for group in shown]
         total = sum(group.size for group in groups)
         left_out += total - sum(len(group.first) for group in shown)
         yield f"{severity}[{check}]: {counted(total, 'finding')} in {counted(len(groups), 'file')}"
@@ -40,6 +39,9 @@ def _lines(audit: Audit) -> Iterator[str]:
             reason(audit, check), _WIDTH, initial_indent="  # ", subsequent_indent="  # "
         )
         yield from _findings(shown, groups[len(shown) :])
+        yield ""
+    for target, blockers in audit.blockers.items():
+        yield from _blockers(target, blockers)
         yield ""
     if left_out:
         yield f"{counted(left_out, 'finding')} not shown; --format json, csv and sarif list all"
