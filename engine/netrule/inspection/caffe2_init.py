@@ -8,7 +8,7 @@ import numpy as np
 
 from netrule.errors import NetruleError
 from netrule.formats import wire
-from netrule.formats.caffe2.net_file import _LOCATION, _STUB, VALUES
+from netrule.formats.caffe2.net_file import VALUES, values_length
 from netrule.formats.caffe2.storage import GIVEN
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.tensors import TensorType
@@ -48,11 +48,6 @@ def init_misfits(graph: Graph) -> Iterator[Misfit]:
             except NetruleError as problem:
                 detail = problem.diagnostics[0].message.partition("is damaged: ")[2]
                 yield Misfit("tensor", detail, blob=blob)
-
-
-def values_length(encoded: bytes) -> int:
-    is_stub = len(encoded) == len(_STUB) + _LOCATION.size and encoded.startswith(_STUB)
-    return _LOCATION.unpack_from(encoded, len(_STUB))[1] if is_stub else len(encoded)
 
 
 def _is_plausible(type: TensorType, length: int) -> bool:

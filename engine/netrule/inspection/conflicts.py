@@ -15,6 +15,7 @@ from netrule.formats.protobuf import to_text
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.tensors import TensorType
 from netrule.inspection.misfit import Columns, Misfit, as_columns
+from netrule.inspection.onnx_sizes import size_clashes
 from netrule.inspection.schemas import caffe2_schema
 from netrule.ops.summary import inference_of
 
@@ -34,7 +35,8 @@ def conflicts(graph: Graph) -> Columns:
     needs_other_device = graph.format == "caffe2" and any(
         "lacks_cpu" in (caffe2_schema(settings.type) or ()) for settings in graph.settings
     )
-    for op, failure in inference.failures.items():
+    clashes = size_clashes(graph, inference.types) if graph.format == "onnx" else ()
+    for op, failure in (dict(clashes) | inference.failures).items():
         message = " ".join(str(failure).split())
         cause = "type" if _OF_TYPES.search(message) else "shape"
         if _is_certain(graph, op, cause, message, needs_other_device):

@@ -59,7 +59,17 @@ def _by_kind(graph: Graph, program: Program) -> list[PlanRow]:
     lowered = on_float_steps(lower(graph, results, ()), frozenset())
     constants = set(lowered.weights.values()) - lowered.carried.keys()
     ops = Schedule(lowered, results).ops
-    return plan_rows(program, zip(ops, _choices(ops, constants), strict=True), None)
+    choices = _choices(ops, constants)
+    # Whether a quantized layer goes to oneDNN depends on the values of its weights.
+    unstored = constants - lowered.constants
+    pairs = zip(ops, choices, strict=True)
+    decided = [(op, choice) for op, choice in pairs if not _is_undecided(op, choice, unstored)]
+    return plan_rows(program, decided, None)
+
+
+def _is_undecided(op: Op, choice: Choice, unstored: set[int]) -> bool:
+    is_quantized = (op.kind or "").startswith("Int8") and choice.backend == "numpy"
+    return is_quantized and not unstored.isdisjoint(op.inputs)
 
 
 def _choices(ops: Iterable[Op], constants: set[int]) -> Iterator[Choice]:

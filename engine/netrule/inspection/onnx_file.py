@@ -25,6 +25,8 @@ from netrule.inspection.onnx_checker import refusal, too_new_a_type
 from netrule.inspection.schemas import facts
 
 _FUNCTIONS_SINCE = 8
+_OWN_RESULTS = {"If": 0, "Scan": 0, "SequenceMap": 0, "Loop": 1}
+"""How many results a nested graph has beyond the outputs of its op."""
 
 
 def file_misfits(graph: Graph) -> Iterator[Misfit]:
@@ -38,7 +40,7 @@ def file_misfits(graph: Graph) -> Iterator[Misfit]:
     found += _interface(graph.facts.file.graph.header, header.ir_version)
     found += _texts(graph, graph.facts)
     if len(graph.nets) > 1:
-        found += _scopes(graph)
+        found += (*_scopes(graph), *_result_counts(graph))
     yield from dict.fromkeys(found)
 
 
@@ -140,3 +142,14 @@ def _scopes(graph: Graph) -> Iterator[Misfit]:
     for blob in ports.blob[ports.is_output & (blobs.role[ports.blob] == Role.CAPTURE)].tolist():
         detail = f'returns "{graph.blob_name(blob)}", which is not its own'
         yield Misfit("malformed", f"{_title(graph, blobs.net[blob])} {detail}")
+
+
+def _result_counts(graph: Graph) -> Iterator[Misfit]:
+    counts = np.bincount(graph.ports.net[graph.ports.is_output], minlength=len(graph.nets))
+    for net, count in zip(graph.nets[1:], counts[1:].tolist(), strict=True):
+        settings = graph.settings[graph.ops.settings[net.owner]]
+        if not settings.domain and settings.type in _OWN_RESULTS:
+            wanted = len(graph.flow.outputs[net.owner]) + _OWN_RESULTS[settings.type]
+            if count != wanted:
+                detail = f"gets {count} results from its {net.argument}, and needs {wanted}"
+                yield Misfit("arity", detail, net.owner)

@@ -1,0 +1,87 @@
+"""Sizes that must be equal for an ONNX op to run, and that ONNX's inference never compares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from netrule.graph.graph import MAIN_NET, Graph
+from netrule.graph.tensors import UNKNOWN, Dim, TensorType
+
+_Pairs = Iterator[tuple[str, Dim, Dim]]
+_Rule = Callable[[Mapping[str, Any], TensorType, TensorType, TensorType, TensorType], _Pairs]
+"""Takes the attributes, the first three inputs and the first output."""
+
+
+def size_clashes(graph: Graph, types: Sequence[TensorType]) -> Iterator[tuple[int, str]]:
+    """Yield top-level ops with the reason that each cannot run."""
+    has_rule = graph.ops_where(lambda s: s.type in _RULES and not s.domain)
+    rows = np.flatnonzero(has_rule & (graph.ops.net == MAIN_NET))
+    inputs, outputs = graph.flow.inputs, graph.flow.outputs
+    known: dict[tuple[Any, ...], list[str]] = {}
+    for op, index in zip(rows.tolist(), graph.ops.settings[rows].tolist(), strict=True):
+        key = (index, *[types[blob] for blob in (*outputs[op][:1], *inputs[op][:3])])
+        if key not in known:
+            settings, (y, x, w, b) = graph.settings[index], (*key[1:], *[UNKNOWN] * 4)[:4]
+            attributes = {name: value for name, value, _ in settings.stored}
+            known[key] = [
+                f"{what} differ: {found} and {wanted}"
+                for what, found, wanted in _RULES[settings.type](attributes, x, w, b, y)
+                if found != wanted and isinstance(found, int) and isinstance(wanted, int)
+            ]
+        if known[key] and outputs[op]:
+            yield op, known[key][0]
+
+
+def _size(type: TensorType, axis: int) -> Dim:
+    shape = type.shape or ()
+    return shape[axis] if -len(shape) <= axis < len(shape) else None
+
+
+def _unless_one(size: Dim) -> Dim:
+    return None if size == 1 else size
+
+
+def _conv(
+    args: Mapping[str, Any], x: TensorType, w: TensorType, b: TensorType, y: TensorType
+) -> _Pairs:
+    groups, each = args.get("group", 1), _size(w, 1)
+    if isinstance(groups, int) and isinstance(each, int):
+        yield "the channels of the input and of the filter", _size(x, 1), each * groups
+    yield "the channels of the result and of the bias", _size(w, 0), _size(b, 0)
+
+
+def _conv_transpose(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
+    yield "the channels of the input and of the filter", _size(x, 1), _size(w, 0)
+    yield "the channels of the result and of the bias", _size(y, 1), _size(b, 0)
+
+
+def _gemm(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
+    yield "the columns of the result and of the bias", _size(y, -1), _unless_one(_size(b, -1))
+
+
+def _per_channel(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
+    yield "the channels of the input and of the scale", _size(x, 1), _size(w, 0)
+    yield "the channels of the input and of the bias", _size(x, 1), _size(b, 0)
+
+
+def _layer_norm(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
+    yield "the last sizes of the input and of the scale", _size(x, -1), _unless_one(_size(w, -1))
+    yield "the last sizes of the input and of the bias", _size(x, -1), _unless_one(_size(b, -1))
+
+
+def _reshape(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
+    yield "the elements of the input and of the result", x.elements, y.elements
+
+
+_RULES: dict[str, _Rule] = {
+    "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "Gemm": _gemm,
+    "BatchNormalization": _per_channel,
+    "InstanceNormalization": _per_channel,
+    "LayerNormalization": _layer_norm,
+    "Reshape": _reshape,
+}
