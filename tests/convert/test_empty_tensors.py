@@ -1,4 +1,4 @@
-"""Converted models give Caffe2's answers for empty tensors. The values are those of torch 1.10.2."""
+"""Converted models give the answers of Caffe2 (torch 1.10.2) for empty tensors."""
 
 import numpy as np
 import pytest

@@ -18,7 +18,7 @@ def signs_of(clauses: Sequence[s.Node], signatures: Signatures) -> Signs:
                 name="models", keywords=[s.Keyword(name="format", value=s.Literal() as text)]
             ):
                 signs.formats |= {text.value} & {*FORMATS}
-            case s.Op(inputs=[s.Variable(const=True, rest=True)]):
+            case s.Op(inputs=[s.Variable(const=True, rest=True)]) | s.Call(name="fixed_ops"):
                 signs.constant_op = True
     kinds = {op: _kinds(op, signatures) for op in clauses if isinstance(op, s.Op) and op.kinds}
     signs.kinds = list(kinds.values())

@@ -44,12 +44,9 @@ def elementwise(function: Callable[..., Any], *values: Any) -> Any:
     if not ranks:
         return np.asarray(function(*values)).item()
     aligned = [
-        np.expand_dims(v, tuple(range(1, 1 + max(ranks) - v.ndim)))
-        if isinstance(v, np.ndarray)
-        else v
-        for v in values
+        v[:, *[None] * (max(ranks) - v.ndim)] if isinstance(v, np.ndarray) else v for v in values
     ]
-    _check_size(np.broadcast_shapes(*map(np.shape, aligned))[1:])
+    _check_size(np.broadcast(*aligned).shape[1:])
     return function(*aligned)
 
 

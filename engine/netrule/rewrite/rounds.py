@@ -90,7 +90,8 @@ class Rewriter:
             fired.append(name)
             size = int(self.graph.ops.alive.sum())
             if size < smallest:
-                smallest, progress = size, len(fired)
+                # It goes again at once, since what it has made possible could cost a whole pass.
+                smallest, progress, turn = size, len(fired), turn - 1
                 continue
             since = seen.setdefault(_fingerprint(done), len(fired))
             if since < len(fired):

@@ -39,7 +39,7 @@ def _form(graph: Graph) -> tuple[Array, Array, object]:
     position[ops] = np.arange(len(ops))
     written_at = np.where(graph.blobs.role == Role.ACTIVATION, position[graph.flow.producer], NONE)
     # A name's hash stands for it, since the two graphs number their names differently.
-    names = np.fromiter(map(hash, graph.names), np.int64)[graph.blobs.name]
+    names = np.fromiter(map(hash, graph.names), np.int64, len(graph.names))[graph.blobs.name]
     edges: Edges = graph.edges.take(position[graph.edges.op] != NONE)
     columns = [
         position[edges.op],

@@ -16,7 +16,7 @@ from netrule.formats.caffe2 import messages, text
 from netrule.formats.caffe2.columns import OpColumns
 from netrule.formats.caffe2.messages import ARG_FIELD, OP_FIELD
 from netrule.formats.protobuf import to_text
-from netrule.formats.source import Source, Span
+from netrule.formats.source import Source, Span, Window
 from netrule.graph.signatures import builtin_signatures
 
 MAX_FILE_BYTES = 2**31 - 1
@@ -29,7 +29,10 @@ VALUES = wire.field(1, b"values")
 _LOCATION = struct.Struct("<QQ")
 _STUB = VALUES + wire.header(2**29 - 1, _LOCATION.size)
 _HEAD_BYTES = 4096
+_LONG_FIELD = 1 << 14
 _OP_KEY, _ARG_KEY = wire.key(OP_FIELD), wire.key(ARG_FIELD)
+_NAME_KEYS = wire.key(7), wire.key(8)
+"""Of `external_input` and `external_output`, which can be many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +86,19 @@ class NetFile:
 
     def argument(self, encoded: bytes) -> bytes:
         """Return an argument of one of `records`, read from the file if it is a stub."""
-        if len(encoded) == len(_STUB) + _LOCATION.size and encoded.startswith(_STUB):
-            offset, length = _LOCATION.unpack_from(encoded, len(_STUB))
-            return self.source.read(min(offset, self.source.size), length)
+        if place := _location(encoded):
+            return self.source.read(min(place[0], self.source.size), place[1])
         return encoded
+
+
+def values_length(encoded: bytes) -> int:
+    """Return the length that an argument of one of a file's `records` has in the file."""
+    return (_location(encoded) or (0, len(encoded)))[1]
+
+
+def _location(encoded: bytes) -> tuple[int, ...] | None:
+    is_stub = len(encoded) == len(_STUB) + _LOCATION.size and encoded.startswith(_STUB)
+    return _LOCATION.unpack_from(encoded, len(_STUB)) if is_stub else None
 
 
 def read_net(origin: Source) -> NetFile:
@@ -113,15 +125,17 @@ def read_binary(source: Source) -> NetFile:
     long_records = {}
     others = []
     try:
-        for key, start, body, end, payload in wire.walk(Span(source, 0, source.size)):
-            if key != _OP_KEY:
-                _check_header_field(key, start)
-                others.append(wire.reencoded(source, key, start, end, payload))
-            elif payload is None:
-                span = long_records[len(records)] = Span(source, body, end - body)
-                records.append(_with_stubs(span))
-            else:
-                records.append(payload)
+        with source.window() as window:
+            for key, start, body, end, payload in wire.fields(window, 0, source.size, _LONG_FIELD):
+                if key != _OP_KEY:
+                    if key not in _NAME_KEYS:
+                        _check_header_field(key, start)
+                    others.append(wire.reencoded(source, key, start, end, payload))
+                elif payload is None:
+                    long_records[len(records)] = Span(source, body, end - body)
+                    records.append(_with_stubs(window, body, end))
+                else:
+                    records.append(payload)
         header = messages.raw("NetDef").FromString(b"".join(others))
         _check_ops(records)
     except (wire.Malformed, DecodeError) as problem:
@@ -154,14 +168,15 @@ def _check_ops(records: list[bytes]) -> None:
             raise wire.Malformed(f"op {position} is not an OperatorDef") from None
 
 
-def _with_stubs(record: Span) -> bytes:
+def _with_stubs(window: Window, start: int, end: int) -> bytes:
     pieces = []
-    source = record.source
-    for key, start, body, end, payload in wire.walk(record):
-        if payload is None and key == _ARG_KEY and source.read(body, len(VALUES)) == VALUES:
-            pieces.append(wire.field(ARG_FIELD, _STUB + _LOCATION.pack(body, end - body)))
-        else:
-            pieces.append(wire.reencoded(source, key, start, end, payload))
+    for key, first, body, last, payload in wire.fields(window, start, end, _LONG_FIELD):
+        if payload is None and key == _ARG_KEY:
+            data, base = window.cover(body, len(VALUES))
+            if data.startswith(VALUES, body - base):
+                pieces.append(wire.field(ARG_FIELD, _STUB + _LOCATION.pack(body, last - body)))
+                continue
+        pieces.append(wire.reencoded(window.source, key, first, last, payload))
     return b"".join(pieces)
 
 

@@ -15,8 +15,9 @@ from netrule.formats.caffe2.nested import nested_nets
 from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.placement import write_placement
 from netrule.formats.changes import renamed_ops
+from netrule.formats.encoding import encoded_names, framed, name_fields
 from netrule.formats.protobuf import to_bytes
-from netrule.graph.columns import NONE, mask, objects, split
+from netrule.graph.columns import NONE, mask
 from netrule.graph.graph import MAIN_NET, Form, Graph
 
 
@@ -28,8 +29,7 @@ def write_net(file: NetFile, original: Graph, graph: Graph) -> bytes:
 def assemble(header: Any, records: Iterable[bytes]) -> list[bytes]:
     """Return the pieces of a NetDef, with the fields in the order that protobuf writes them."""
     before, after = name_and_rest(header)
-    framed = (piece for record in records for piece in (wire.header(OP_FIELD, len(record)), record))
-    return [before, *framed, after]
+    return [before, framed(OP_FIELD, records), after]
 
 
 def name_and_rest(header: Any) -> tuple[bytes, bytes]:
@@ -46,7 +46,6 @@ def copy_of(header: Any) -> Any:
 class _Writer:
     def __init__(self, original: Graph, graph: Graph) -> None:
         self.original, self.graph = original, graph
-        self.names = objects(map(to_bytes, graph.names))[graph.blobs.name]
         count, ops = len(original.ops), graph.ops
         self.is_renamed = renamed_ops(original, graph)
         self.is_moved = np.append(
@@ -73,11 +72,15 @@ class _Writer:
         ):
             side = ports.is_output == is_output
             header.ClearField(field)
-            getattr(header, field).extend(self.names[ports.blob[side & (forms == Form.LIST)]])
+            getattr(header, field).extend(
+                encoded_names(self.graph, ports.blob[side & (forms == Form.LIST)])
+            )
             as_ops = ports.take(side & (forms == Form.OP))
             records = []
-            for blob, op in zip(as_ops.blob.tolist(), as_ops.op.tolist(), strict=True):
-                made = wire.field(1 if is_output else 2, self.names[blob]) + wire.field(4, type)
+            for name, op in zip(
+                encoded_names(self.graph, as_ops.blob), as_ops.op.tolist(), strict=True
+            ):
+                made = wire.field(1 if is_output else 2, name) + wire.field(4, type)
                 records.append(made if op == NONE else file.record(op))
             stand_ins.append(records)
         return b"".join(
@@ -93,35 +96,28 @@ class _Writer:
         graph, ops = self.graph, self.graph.ops
         rows = graph.ops_in_order(net)
         is_touched = self.is_renamed | self.is_moved | mask(len(ops), list(self.changed_nets))
-        names = []
-        for edges in (graph.flow.reads, graph.flow.writes):
-            listed = edges.take((edges.slot != NONE) & self.is_renamed[edges.op])
-            names.append(split(self.names[listed.blob], listed.op, len(ops)))
+        records = [b"" if at == NONE else file.record(at) for at in ops.record[rows].tolist()]
+        touched = np.flatnonzero(is_touched[rows])
+        rows = rows[touched]
         parse, first_new = messages.raw("OperatorDef").FromString, len(self.original.ops)
-        records = []
-        columns = (
-            rows,
-            ops.record[rows],
-            is_touched[rows],
-            self.is_renamed[rows],
-            self.is_moved[rows],
-        )
-        for row, source, touched, renamed, moved in zip(
-            *(c.tolist() for c in columns), strict=True
+        # Ops that differ only in their names share the rest of their record.
+        rests: dict[object, bytes] = {}
+        columns = (touched, rows, ops.settings[rows], ops.placement[rows])
+        for names, at, row, settings, placement in zip(
+            name_fields(graph, rows), *(column.tolist() for column in columns), strict=True
         ):
-            record = b"" if source == NONE else file.record(source)
-            if touched:
-                op = parse(record)
-                if renamed:
-                    op.input[:], op.output[:] = names[0][row], names[1][row]
+            op = parse(records[at])
+            del op.input[:], op.output[:]
+            key = (op.SerializePartialToString(), settings, placement, row >= first_new)
+            if key not in rests or row in self.changed_nets:
                 if row >= first_new:
                     self._set_settings(op, row, file)
-                if moved:
-                    write_placement(op, graph.placements[ops.placement[row]])
+                if self.is_moved[row]:
+                    write_placement(op, graph.placements[placement])
                 for nested in self.changed_nets.get(row, ()):
                     self._set_nested(op, row, nested)
-                record = op.SerializePartialToString()
-            records.append(record)
+                rests[key] = op.SerializePartialToString()
+            records[at] = names + (rests.pop(key) if row in self.changed_nets else rests[key])
         return records
 
     def _set_settings(self, op: Any, row: int, file: NetFile) -> None:

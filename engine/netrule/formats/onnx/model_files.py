@@ -94,11 +94,12 @@ class OnnxFiles:
             stated = {to_text(info.name): read_type(info) for info in file.graph.header.input}
             graph = replace(graph, declared=stated)
         encoded = write_skeleton(file, original, graph, cache(lambda: blob_types(graph)))
-        here = np.flatnonzero(blobs.alive & (blobs.net == MAIN_NET) & ~blobs.omitted).tolist()
+        here = blobs.alive & (blobs.net == MAIN_NET) & ~blobs.omitted
+        named = zip(blobs.name[here].tolist(), blobs.tensor[here].tolist(), strict=True)
         return replace(
             self,
             skeleton=read_model(Source(file.source.name, encoded)),
-            tensors={graph.blob_name(b): blobs.tensor[b] for b in here if blobs.tensor[b]},
+            tensors={graph.names[name]: tensor for name, tensor in named if tensor},
         )
 
     def save(self, path: Path, as_text: bool) -> None:

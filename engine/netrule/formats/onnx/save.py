@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from netrule.errors import error
 from netrule.formats import wire
 from netrule.formats.atomic import Writer
+from netrule.formats.encoding import framed
 from netrule.formats.onnx import messages, tensors
 from netrule.formats.onnx.external import ExternalData, external_within, may_be_external
 from netrule.formats.onnx.messages import GRAPH_FIELD, INITIALIZER_FIELD, NODE_FIELD, RAW_DATA_FIELD
@@ -20,13 +21,14 @@ from netrule.formats.onnx.tensors import EXTERNAL, SPARSE, Initializer
 from netrule.formats.onnx.write import around_graph
 from netrule.formats.protobuf import to_bytes
 from netrule.formats.source import Span
-from netrule.graph.tensors import Tensor
+from netrule.graph.tensors import Tensor, TensorType
 
 MAX_MODEL_BYTES = 2**31 - 1
 """Protobuf's own limit. Past it, weights go to a file of their own."""
 _SMALLEST_EXTERNAL = 1024
 """Shape inference reads small tensors, and only those that are in the model's own file."""
 _PAGE, _CACHE_LINE = 4096, 64
+_NAME_FIELD = 8
 
 
 class Piece(NamedTuple):
@@ -36,7 +38,7 @@ class Piece(NamedTuple):
     chunks: Callable[[], Iterable[Any]]
 
     @classmethod
-    def of(cls, data: bytes | Span) -> Piece:
+    def of(cls, data: bytes | bytearray | Span) -> Piece:
         if isinstance(data, Span):
             return cls(data.length, data.chunks)
         return cls(len(data), lambda: [data])
@@ -77,14 +79,35 @@ class _Layout:
             self._relocated(parse(node)).SerializeToString() if may_be_external(node) else node
             for node in skeleton.graph.nodes
         )
-        body = [Piece.of(b"".join(wire.field(NODE_FIELD, node) for node in nodes))]
+        body: list[Piece] = []
+        ready = bytearray(framed(NODE_FIELD, nodes))
         for name, tensor in stored.items():
-            if tensor.load and tensor.fill != SPARSE:
+            if record := self._short_record(name, tensor, originals):
+                ready += wire.header(INITIALIZER_FIELD, len(record))
+                ready += record
+            elif tensor.load and tensor.fill != SPARSE:
                 parts = self._initializer(name, tensor, originals)
-                body += [Piece.of(wire.header(INITIALIZER_FIELD, _length(parts))), *parts]
+                ready += wire.header(INITIALIZER_FIELD, _length(parts))
+                body += [Piece.of(ready), *parts]
+                ready = bytearray()
+        body.append(Piece.of(ready))
         body.append(Piece.of(self._relocated(deepcopy(skeleton.graph.header)).SerializeToString()))
         before, after = around_graph(self._relocated(deepcopy(skeleton.header)))
         return [Piece.of(before + wire.header(GRAPH_FIELD, _length(body))), *body, Piece.of(after)]
+
+    def _short_record(self, name: str, tensor: Tensor, originals: list[Initializer]) -> bytes:
+        """Return an initializer that is in memory already and stays in the model, or else b""."""
+        if tensor.fill == "initializer":
+            original = originals[tensor.record]
+            is_ready = original.is_plain and original.is_whole and original.name == name
+            return original.encoded if is_ready and self._location is None else b""
+        if tensor.fill or not tensor.load:
+            return b""
+        before, after, length = _around_name(tensor.type)
+        if length >= (_SMALLEST_EXTERNAL if self._location else _PAGE):
+            return b""
+        data = (tensor.peek and tensor.peek(length)) or next(_raw(tensor))
+        return b"".join((before, wire.field(_NAME_FIELD, to_bytes(name)), after, data))
 
     def _initializer(self, name: str, tensor: Tensor, originals: list[Initializer]) -> list[Piece]:
         if tensor.fill != "initializer":
@@ -131,6 +154,14 @@ class _Layout:
         for key, value in entries.items():
             head.external_data.add(key=key.encode(), value=to_bytes(str(value)))
         return True
+
+
+@lru_cache(1024)
+def _around_name(type: TensorType) -> tuple[bytes, bytes, int]:
+    """Return what precedes a TensorProto's name and its raw data, and the length of that data."""
+    head, length = tensors.tensor_head("", type), type.bytes or 0
+    head.ClearField("name")
+    return head.SerializeToString(), wire.header(RAW_DATA_FIELD, length), length
 
 
 def _length(pieces: Iterable[Piece]) -> int:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from netrule.formats import wire
 from netrule.formats.changes import renamed_ops
+from netrule.formats.encoding import encoded_names, framed, name_fields
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.messages import GRAPH_FIELD, NODE_FIELD
 from netrule.formats.onnx.model_file import ModelFile, domain_of
@@ -17,7 +19,7 @@ from netrule.formats.onnx.nested import rename_locals
 from netrule.formats.onnx.references import training_names
 from netrule.formats.onnx.tensors import value_info
 from netrule.formats.protobuf import to_bytes, to_text
-from netrule.graph.columns import NONE, objects
+from netrule.graph.columns import NONE
 from netrule.graph.graph import MAIN_NET, Form, Graph, Role
 from netrule.graph.settings import Settings
 from netrule.graph.tensors import Array, TensorType
@@ -30,19 +32,17 @@ def write_skeleton(file: ModelFile, original: Graph | None, graph: Graph, types:
 
     Without `original`, every node is new. `types` is called only for a new input or output.
     """
-    names = objects(map(to_bytes, graph.names))[graph.blobs.name]
-    present = set(names[_own(graph)])
+    present = cache(lambda: set(encoded_names(graph, _own(graph))))
     header, model = deepcopy(file.graph.header), deepcopy(file.header)
-    _describe_values(header, original, graph, names, types)
-    _keep(header.sparse_initializer, lambda sparse: sparse.values.name in present)
+    _describe_values(header, original, graph, types)
+    _keep(header.sparse_initializer, lambda sparse: sparse.values.name in present())
     # Rules keep whatever these name. Only a cut removes it.
-    _keep(header.quantization_annotation, lambda note: note.tensor_name in present)
+    _keep(header.quantization_annotation, lambda note: note.tensor_name in present())
     if original and model.training_info:
         lost = {original.blob_name(b) for b in _own(original)}
         lost -= {graph.blob_name(b) for b in _own(graph)}
         _keep(model.training_info, lambda info: lost.isdisjoint(training_names(info)))
-    nodes = (wire.field(NODE_FIELD, node) for node in _nodes(file, original, graph, names))
-    body = b"".join([*nodes, header.SerializeToString()])
+    body = framed(NODE_FIELD, _nodes(file, original, graph)) + header.SerializeToString()
     before, after = around_graph(model)
     return b"".join([before, wire.header(GRAPH_FIELD, len(body)), body, after])
 
@@ -70,9 +70,7 @@ def _refill(items: Any, new: Iterable[Any]) -> None:
         items.add().MergeFromString(item)
 
 
-def _describe_values(
-    header: Any, original: Graph | None, graph: Graph, names: Array, types: Types
-) -> None:
+def _describe_values(header: Any, original: Graph | None, graph: Graph, types: Types) -> None:
     """Set a GraphProto's inputs, outputs and value_info."""
     inputs, outputs, inner = (
         {info.name: info for info in side}
@@ -82,9 +80,9 @@ def _describe_values(
 
     def described(blob: int, stated: dict[bytes, Any]) -> Any:
         name, tensor = graph.blob_name(blob), graph.blobs.tensor[blob]
-        if info := stated.get(names[blob]) or inputs.get(names[blob]):
+        if info := stated.get(to_bytes(name)) or inputs.get(to_bytes(name)):
             return deepcopy(info)
-        info = inner.get(names[blob])
+        info = inner.get(to_bytes(name))
         # An input or an output must state its rank, which value_info need not.
         is_tensor = not info or not info.type.ByteSize() or info.type.HasField("tensor_type")
         if info and (not is_tensor or info.type.tensor_type.HasField("shape")):
@@ -97,13 +95,12 @@ def _describe_values(
     ]
     # What the file says of a value follows it, since another value may have its name by now.
     kept = {}
-    new_ports = set(ports.blob.tolist()).difference(
-        original.ports.blob.tolist() if original else ()
-    )
-    for blob in _own(original).tolist() if original and inner else ():
-        assert original
-        if graph.blobs.alive[blob] and blob not in new_ports:
-            kept[to_bytes(original.blob_name(blob))] = names[blob]
+    if original and inner:
+        own = _own(original)
+        own = own[
+            graph.blobs.alive[own] & ~np.isin(own, np.setdiff1d(ports.blob, original.ports.blob))
+        ]
+        kept = dict(zip(encoded_names(original, own), encoded_names(graph, own), strict=True))
     _refill(header.input, sides[0])
     _refill(header.output, sides[1])
     _keep(header.value_info, lambda info: info.name in kept)
@@ -111,33 +108,39 @@ def _describe_values(
         info.name = kept[info.name]
 
 
-def _nodes(file: ModelFile, original: Graph | None, graph: Graph, names: Array) -> list[bytes]:
-    ops, flow, parse = graph.ops, graph.flow, messages.raw("NodeProto").FromString
+def _nodes(file: ModelFile, original: Graph | None, graph: Graph) -> list[bytes]:
+    ops, parse = graph.ops, messages.raw("NodeProto").FromString
     first_new = len(original.ops) if original else 0
     is_touched = renamed_ops(original, graph) if original else np.ones(len(ops), bool)
     clashes = _clashing_locals(graph)
     is_touched[list(clashes)] = True
     rows = graph.ops_in_order()
-    node_names = {to_bytes(name) for name in ops.name[rows[rows < first_new]]}
-    nodes = []
-    columns = (rows, ops.record[rows], is_touched[rows])
-    for row, source, touched in zip(*(column.tolist() for column in columns), strict=True):
-        record = file.graph.nodes[source] if original and source != NONE else b""
-        if touched:
-            node = parse(record)
-            if row >= first_new:
-                _respell(node, graph.settings[ops.settings[row]])
-                # ONNX Runtime refuses two nodes of one name.
-                if node.name in node_names:
-                    node.ClearField("name")
-                node_names.add(node.name)
+    node_names = set(map(to_bytes, set(ops.name[rows[rows < first_new]].tolist())))
+    sources = ops.record[rows].tolist() if original else [NONE] * len(rows)
+    nodes = [b"" if source == NONE else file.graph.nodes[source] for source in sources]
+    touched = np.flatnonzero(is_touched[rows])
+    rows = rows[touched]
+    input_counts, output_counts = (
+        np.bincount(edges.op[edges.slot != NONE], minlength=len(ops))[rows]
+        for edges in (graph.flow.reads, graph.flow.writes)
+    )
+    columns = (touched, rows, ops.settings[rows], input_counts, output_counts)
+    for names, at, row, settings, inputs, outputs in zip(
+        name_fields(graph, rows), *(column.tolist() for column in columns), strict=True
+    ):
+        node = parse(nodes[at])
+        if row >= first_new:
+            _respell(node, graph.settings[settings])
+            # ONNX Runtime refuses two nodes of one name.
+            if node.name in node_names:
+                node.ClearField("name")
+            node_names.add(node.name)
+        else:
             # An old node keeps any empty names at the end of its lists.
-            for side, blobs in ((node.input, flow.inputs[row]), (node.output, flow.outputs[row])):
-                side[: len(blobs)] = names[list(blobs)].tolist()
-            if row in clashes:
-                rename_locals(node, clashes[row])
-            record = node.SerializeToString()
-        nodes.append(record)
+            del node.input[:inputs], node.output[:outputs]
+        if row in clashes:
+            rename_locals(node, clashes[row])
+        nodes[at] = names + node.SerializeToString()
     return nodes
 
 
@@ -153,6 +156,8 @@ def _respell(node: Any, settings: Settings) -> None:
 
 def _clashing_locals(graph: Graph) -> dict[int, dict[bytes, bytes]]:
     """Return, by op, new names for its subgraphs' results whose names are now taken before it."""
+    if len(graph.nets) == 1:
+        return {}
     blobs, own, taken = graph.blobs, _own(graph), set(graph.names)
     defined_at = np.full(len(graph.names), len(graph.ops))
     defined_at[blobs.name[own]] = graph.flow.written_at[own]
