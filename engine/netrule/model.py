@@ -166,9 +166,17 @@ class Model:
         return self.files.init_proto()
 
     def compile(
-        self, backend: str = "auto", *, precision: str = "f32", threads: int | None = None
+        self,
+        backend: str = "auto",
+        *,
+        precision: str = "f32",
+        threads: int | None = None,
+        once: bool = False,
     ) -> Runner:
-        """Return a runner. It plans once for each set of input shapes that it sees."""
+        """Return a runner. It plans once for each set of input shapes that it sees.
+
+        With `once`, it aims at the earliest first answer, and not at the fastest later ones.
+        """
         from netrule.runtime import Runner
 
         graph = replace(self.graph, ops=self.graph.ops.update(slice(None), sources=None))
@@ -179,7 +187,12 @@ class Model:
             return lower(graph, keep, fed)
 
         return Runner(
-            to_program(graph), backend=backend, precision=precision, threads=threads, lower=lowered
+            to_program(graph),
+            backend=backend,
+            precision=precision,
+            threads=threads,
+            lower=lowered,
+            once=once,
         )
 
 

@@ -8,6 +8,7 @@ from netrule.formats.caffe2.fills import fill_record
 from netrule.formats.wire import field
 from netrule.graph.to_program import to_program
 from netrule.runtime import Runner
+from netrule.runtime.onednn.device import Device
 from netrule.runtime.onednn.library import Absent, load_library
 
 
@@ -19,6 +20,12 @@ def _has_onednn():
 
 
 needs_onednn = pytest.mark.skipif(not _has_onednn(), reason="oneDNN is absent or turned off")
+needs_avx512 = pytest.mark.skipif(
+    not (_has_onednn() and Device(1).has_avx512), reason="our own kernels need oneDNN and AVX-512"
+)
+needs_bf16 = pytest.mark.skipif(
+    not (_has_onednn() and Device(1).has_bf16), reason="bf16 needs oneDNN and AVX-512 BF16"
+)
 both_backends = pytest.mark.parametrize("backend", ["auto", "numpy"])
 
 

@@ -170,7 +170,7 @@ def run(
         Path | None, typer.Option("--inputs", metavar="IN.npz", help="The value of each input.")
     ] = None,
     backend: Annotated[Backend, typer.Option("--backend")] = Backend.auto,
-    precision: Annotated[str, typer.Option("--precision", metavar="f32")] = "f32",
+    precision: Annotated[str, typer.Option("--precision", metavar="f32|bf16")] = "f32",
     threads: Annotated[int | None, typer.Option("--threads", help="[default: all cores]")] = None,
     plan: Annotated[bool, typer.Option("--plan", help="Show how each op ran.")] = False,
     profile: Annotated[bool, typer.Option("--profile", help="Show the plan with times.")] = False,
@@ -184,7 +184,8 @@ def run(
 
     values = read_arrays(arrays) if arrays else {}
     loaded = load_model(model, init, inputs, outputs, strict)
-    runner = loaded.compile(backend.value, precision=precision, threads=threads)
+    once = not (plan or profile)
+    runner = loaded.compile(backend.value, precision=precision, threads=threads, once=once)
     results = runner.run(values)
     write_arrays(out, results, [*loaded.files.sources, *([arrays] if arrays else [])])
     for note in runner.notes:

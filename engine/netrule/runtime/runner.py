@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -35,6 +35,8 @@ Lower = Callable[[frozenset[int], frozenset[int]], Program]
 
 _JOBS_KEPT = 4
 _NAMES_LISTED = 20
+_BRIEF_RUN_ELEMENTS = 2**22
+"""A run on more input than this repays the time that a better plan takes to make."""
 _NOT_FINITE = "oneDNN would hide the NaN or infinity among its inputs"
 
 
@@ -59,6 +61,7 @@ class Runner:
         threads: int | None = None,
         lower: Lower | None = None,
         piecewise: bool = False,
+        once: bool = False,
     ) -> None:
         """A `piecewise` runner keeps no weights, and takes and gives large values as Tensors."""
         _check_options(backend, precision, threads)
@@ -75,6 +78,9 @@ class Runner:
                 self._device_notes.append(f"{reason}, so every op runs on NumPy")
         if precision == "bf16":
             _check_bf16(self._device)
+        self._hasty_device = None
+        if once and precision == "f32" and isinstance(self._device, Device):
+            self._hasty_device = Device(threads, is_hasty=True)
         self._lower, self._piecewise = lower, piecewise
         self._sources = {**program.weights, **program.inputs}
         self._blobs = {**self._sources, **program.final, **program.outputs}
@@ -118,11 +124,7 @@ class Runner:
             spilled: Values = {b: value for b, value in given.items() if isinstance(value, Tensor)}
             values = self._feeds.convert_all({b: given[b] for b in given if b not in spilled})
             values |= spilled
-            try:
-                results = self._run(frozenset(blobs), values, self._device, profile)
-            except NotFinite:
-                results = self._run(frozenset(blobs), values, _NOT_FINITE, profile)
-                self.notes.append(f"{_NOT_FINITE}, so this run was on NumPy")
+            results = self._run_somehow(frozenset(blobs), values, profile)
             if self._piecewise:
                 return results
             return {blob: _private_copy(results[blob]) for blob in blobs}
@@ -158,6 +160,17 @@ class Runner:
             message = f'the model has no {what} named "{name}"{cause}'
             diagnostics.append(Diagnostic(id, message, Place(self.program.path), help))
         raise NetruleError(*diagnostics)
+
+    def _run_somehow(self, wanted: frozenset[int], fed: Values, profile: bool) -> Values:
+        if self._hasty_device and _elements(fed) <= _BRIEF_RUN_ELEMENTS:
+            # Only a fused softmax takes a mask with infinity, so that is tried before NumPy is.
+            with suppress(NotFinite):
+                return self._run(wanted, fed, self._hasty_device, profile)
+        with suppress(NotFinite):
+            return self._run(wanted, fed, self._device, profile)
+        results = self._run(wanted, fed, _NOT_FINITE, profile)
+        self.notes.append(f"{_NOT_FINITE}, so this run was on NumPy")
+        return results
 
     def _run(
         self, wanted: frozenset[int], fed: Values, device: Device | str, profile: bool
@@ -207,7 +220,9 @@ class Runner:
         if refused := [*unrunnable_ops(program, schedule.ops), *self._missing(unfed)]:
             raise NetruleError(*refused)
         if fuses and isinstance(device, Device):
-            fused = self._lower(results, fed) if self._lower and len(program.ops) > 1 else program
+            fused = program
+            if self._lower and len(program.ops) > 1 and not device.is_hasty:
+                fused = self._lower(results, fed)
             schedule = Schedule(on_float_steps(fused, fed), results)
         lowered = schedule.program
         stored = [blob for blob in schedule.sources if blob not in fed and blob in lowered.tensors]
@@ -292,6 +307,10 @@ def _check_bf16(device: Device | str) -> None:
     if isinstance(device, str) or not device.has_bf16:
         cause = device if isinstance(device, str) else "this processor lacks AVX-512 BF16"
         raise error("bad_option", f'the precision "bf16" is not available: {cause}')
+
+
+def _elements(values: Values) -> int:
+    return sum(value.size for value in values.values() if isinstance(value, np.ndarray))
 
 
 def _private_copy(value: Any) -> Any:

@@ -26,7 +26,7 @@ from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings.elementwise import activation, apply, function_of
 from netrule.runtime.onednn.bindings.images import image_order
 from netrule.runtime.onednn.bindings.products import as_matrix
-from netrule.runtime.onednn.bindings.windows import window_of
+from netrule.runtime.onednn.bindings.windows import as_global_pool, window_of
 from netrule.runtime.onednn.device import Eltwise
 from netrule.runtime.onednn.layout import ITEM_BYTES, Layout, Order, Shape, channels_last, plain
 from netrule.runtime.onednn.library import Algorithm
@@ -40,8 +40,11 @@ _ONE_PIXEL = Window((1, 1), (1, 1), (1, 1), (0, 0), (0, 0), (1, 1))
 
 
 def bind_native(stage: Stage, op: Op, shape: Shape) -> View | None:
-    if not stage.device.has_avx512:
+    if not stage.device.has_avx512 or stage.device.is_hasty:
         return None
+    if op.kind == "ReduceMean" and stage.has_jobs:
+        pooled = _pool(stage, *as_global_pool(stage, op))
+        return pooled if len(shape) == 4 else pooled and pooled.seen_as(Layout.dense(shape))
     if op.kind in _PRODUCTS:
         return _PRODUCTS[op.kind](stage, op, shape)
     if op.kind in _OTHERS and stage.has_jobs and len(shape) == 4:

@@ -55,13 +55,17 @@ def handles(objects: Sequence[Handle]) -> Any:
 class Device:
     """An engine and a stream. Leaving `with device:` restores the caller's thread count."""
 
-    def __init__(self, threads: int | None, uses_bf16: bool = False) -> None:
+    def __init__(
+        self, threads: int | None, uses_bf16: bool = False, is_hasty: bool = False
+    ) -> None:
         self.library = library.load_library()
         self.threads = threads or self.library.omp_get_max_threads()
         instructions = self.library.dnnl_get_effective_cpu_isa()
         self.has_avx512 = instructions & library.ISA_AVX512 == library.ISA_AVX512
         self.has_bf16 = instructions & library.ISA_AVX512_BF16 == library.ISA_AVX512_BF16
         self.uses_bf16 = uses_bf16
+        self.is_hasty = is_hasty
+        """Whether plans should be quick to make, rather than quick to run."""
         self.shapes_vary = False
         """Whether plans are being dropped for others, so that what they leave behind adds up."""
         self._execute = self.library["dnnl_primitive_execute"]

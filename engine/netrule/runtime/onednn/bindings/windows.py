@@ -16,6 +16,14 @@ from netrule.runtime.onednn.library import FORWARD_INFERENCE, Algorithm, Arg
 from netrule.runtime.onednn.stage import Stage
 
 _POOLS = ("MaxPool", "AveragePool")
+_GLOBAL_POOL = {
+    "global_pooling": True,
+    "layout": "NCHW",
+    "padding": "explicit",
+    "pads": (0, 0, 0, 0),
+    "strides": (1, 1),
+    "count_include_pad": False,
+}
 
 
 def window_of(stage: Stage, op: Op) -> Window:
@@ -129,8 +137,22 @@ def _pool(stage: Stage, op: Op, shape: Shape) -> View:
     return result
 
 
+def as_global_pool(stage: Stage, op: Op) -> tuple[Op, Shape]:
+    """Return the pool that a ReduceMean amounts to, and the shape of its result."""
+    shape = stage.shape(op.inputs[0])
+    axes = sorted(axis % len(shape) for axis in op.args["axes"] or ())
+    if len(op.inputs) > 1 or len(shape) != 4 or axes != [2, 3] or not stage.holds(op.inputs[0]):
+        raise Declined("oneDNN takes only the mean over the pixels of an image that it made")
+    return op._replace(kind="AveragePool", args=_GLOBAL_POOL), (*shape[:2], 1, 1)
+
+
+def _mean(stage: Stage, op: Op, shape: Shape) -> View:
+    return _pool(stage, *as_global_pool(stage, op)).seen_as(Layout.dense(shape))
+
+
 BINDINGS: dict[str, Binding] = {
     **dict.fromkeys(("Conv", "ConvRelu", "FusedConv", "ConvTranspose"), _conv),
     "FusedConvSum": _conv_sum,
     **dict.fromkeys(_POOLS, _pool),
+    "ReduceMean": _mean,
 }
