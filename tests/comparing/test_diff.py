@@ -124,6 +124,11 @@ def test_opsets_and_function_bodies():
     ]
 
 
+def test_one_type_may_be_another_kind():
+    before, after = (graph("y = Softmax<axis=0>(x)", opset=opset) for opset in (11, 13))
+    assert lines(before, after)[1:] == ["~ op 0 (Softmax): kind Softmax -> AxisSoftmax"]
+
+
 def test_weights_that_swap_places_are_changed_weights():
     a, b = [1.0, 2.0], [1.0, 5.0]
     assert lines(chain(["Mul", "Relu", "Mul"], [a, b]), chain(["Mul", "Relu", "Mul"], [b, a])) == [

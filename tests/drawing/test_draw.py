@@ -59,7 +59,7 @@ def test_matches_and_findings_are_marked():
     assert [texts[0] for texts in boxes(drawn, "marked")] == ["Add"]
     assert "undefined_input: " in drawn.svg
     net.input("spare")
-    assert boxes(net.build().draw(check="unused_input"), "marked") == [["spare", "unused"]]
+    assert boxes(net.build().draw(check="unused_input"), "marked") == [["spare"]]
 
 
 def test_nested_nets():

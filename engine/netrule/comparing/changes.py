@@ -99,6 +99,8 @@ class _Comparison:
         return Change("added", subject, None, ref, detail)
 
     def _arguments(self, old: Node, new: Node) -> Iterator[Change]:
+        if old.kind != new.kind:
+            yield Change("changed", "op", old.ref, new.ref, f"kind {old.kind} -> {new.kind}")
         for name in {**old.arguments, **new.arguments}:
             before, after = old.arguments.get(name), new.arguments.get(name)
             if before != after:

@@ -12,6 +12,8 @@ from netrule.comparing.nodes import Node
 class Detail(Enum):
     """How much of a node a hash sees."""
 
+    SPELLING = auto()
+    """Its type in the file, which is another kind in another format or opset."""
     KIND = auto()
     TYPES = auto()
     """Also its arguments, and the types of its weights."""
@@ -68,6 +70,8 @@ class Keys:
 
     def _label(self, node: Node, detail: Detail) -> int:
         kind = node.role, node.kind, self._places[node.net]
+        if detail is Detail.SPELLING:
+            return hash((node.ref.type, kind[2]) if node.role == "op" else kind)
         if detail is Detail.KIND:
             return hash(kind)
         if detail is Detail.NAME:

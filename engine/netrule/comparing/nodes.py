@@ -157,7 +157,7 @@ class Nodes:
         if not nets:
             reads += [self._read("an unlisted input", blob) for blob in unlisted]
         kind = settings.kind if settings.spelling else None
-        kind = kind or f"{settings.domain}.{settings.type}"
+        kind = kind or f"{settings.domain or graph.format}.{settings.type}"
         node = Node("op", kind, ref, reads, outputs, self._arguments_of(row, nets), net)
         index = self._add(node)
         self.owners |= dict.fromkeys(nets, index)

@@ -22,6 +22,7 @@ _HALVES = list(product((Detail.VALUES, Detail.TYPES), (Reach.ABOVE, Reach.BELOW)
 _TELLING = [*_WHOLE, *_HALVES]
 _OWN: Sequence[Key] = [(detail, Reach.OWN) for detail in (Detail.VALUES, Detail.TYPES)]
 _NAME, _KIND = (Detail.NAME, Reach.OWN), (Detail.KIND, Reach.OWN)
+_SPELLING = (Detail.SPELLING, Reach.OWN)
 _MOST_SEARCHED = 48
 
 
@@ -39,7 +40,7 @@ class _Pairing:
             partial(self._neighbours, keys=(*_TELLING, *_OWN), ties=True),
             partial(self._nearest, keys=_OWN, depth=2),
             partial(self._neighbours, keys=(_NAME, _KIND), ties=True),
-            partial(self._nearest, keys=(*_OWN, _NAME, _KIND), depth=12),
+            partial(self._nearest, keys=(*_OWN, _NAME, _KIND, _SPELLING), depth=12),
         )
         self.waiting: list[deque[Pair]] = [deque() for _ in self.ways]
 
@@ -48,8 +49,10 @@ class _Pairing:
         # Users feed and fetch by name, so a name that both have is the same input or output.
         ends = self._free_nodes(lambda node: node.role in ("input", "output"))
         self._take(self._alike(ends, [_NAME], ties=True), -1)
+        # After an edit, a renamed output may look like another one, so its place is surer.
+        if sorted(self.sides[0][_WHOLE[-1]]) != sorted(self.sides[1][_WHOLE[-1]]):
+            self._take(self._ends_in_order("output", listed_only=True), -1)
         self._take(self._alike(self._free_nodes(), _WHOLE), -1)
-        self._take(self._ends_in_order("output", listed_only=True), -1)
         weighted = self._free_nodes(lambda node: any(read.weight for read in node.reads))
         self._take(self._alike(weighted, _OWN[:1]), -1)
         for key in _HALVES:
