@@ -9,7 +9,6 @@ from onnx import TensorProto, helper, numpy_helper
 
 import netrule
 from netrule.errors import NetruleError
-from netrule.ops.summary import inference_of
 from support.findings import findings
 from support.node_cases import load_cases
 
@@ -40,8 +39,7 @@ def verdicts(models, folder):
         path = folder / f"{number}.onnx"
         path.write_bytes(model.SerializeToString())
         try:
-            inference_of((read := netrule.load(path)).graph)
-            loaded.append(read)
+            loaded.append(netrule.load(path))
             found[str(path)] = []
         except NetruleError:
             found[str(path)] = None

@@ -9,6 +9,7 @@ FILLERS: dict[str, str] = {
     "misfits": "netrule.inspection.misfits:misfits",
     "conflicts": "netrule.inspection.conflicts:conflicts",
     "dead_ops": "netrule.inspection.dead_ops:dead_ops",
+    "constant_flags": "netrule.inspection.constant_flags:constant_flags",
     "init_ops": "netrule.inspection.caffe2_init:init_ops",
     "weight_values": "netrule.inspection.weight_values:weight_values",
     "off_onednn": "netrule.inspection.off_onednn:off_onednn",
