@@ -15,7 +15,7 @@ from netrule.ops.onnx_shapes import RULES, Doubt
 from netrule.ops.onnx_values import OMITTED_VALUE, value_of
 
 NODES = 1500
-USUAL = {"int64": "int64", "float": "float32", "bool": "bool"}
+USUAL = {"int64": "int64", "float": "float32", "bool": "bool", "int8": "int8"}
 VECTORS = {"shape", "axes", "starts", "ends", "steps", "split", "pads", "sizes", "scales", "roi"}
 SCALARS = {"start", "limit", "delta", "ratio", "training_mode", "min", "max", "axis"}
 CHANNELS = {"scale", "B", "mean", "var", "input_mean", "input_var"}
@@ -99,10 +99,12 @@ class Draw(random.Random):
                 shape = self.like(x) if index else x
                 if index and type == "Conv" and not self.rarely():
                     shape = (4, *self.one_of(x[1:2], (1,)), *kernel)[: 1 if index > 1 else None]
+                elif index and type == "ConvTranspose" and not self.rarely():
+                    shape = (*x[1:2], 4, *kernel) if index == 1 else (4,)
                 elif index and type.endswith("Normalization") and name in CHANNELS:
                     shape = self.shape(1) if self.rarely() else x[1:2]
                 elif index and type == "MatMul":
-                    shape = (*shape[: self.one_of(0, -2)], *shape[-1:], 5)
+                    shape = (*shape[self.one_of(0, 0, 1) : self.one_of(0, -2, -2)], *shape[-1:], 5)
                 is_held = dtype == "int64" and shape in ((), (1,), (2,)) and self.random() < 0.7
                 held = (
                     tuple(self.randint(-9, 9) for _ in range(math.prod(shape))) if is_held else None

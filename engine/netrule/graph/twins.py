@@ -13,17 +13,18 @@ from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.tensors import Tensor
 
 _START_BYTES = 256
+_starts: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
 _digests: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
-"""By `Tensor.load`, so that each round of rewriting reads only the weights that are new."""
+"""Both by `Tensor.load`, so that each round of rewriting reads only the weights that are new."""
 
 
 def twins(graph: Graph) -> dict[int, int]:
     """Return the first constant with the same type and bytes, for each later one."""
-    tensors = graph.blobs.tensor
+    tensors = graph.blobs.tensor.tolist()
     rows = np.flatnonzero(graph.flow.is_constant & (graph.blobs.net == MAIN_NET)).tolist()
-    groups = [[row for row in rows if _is_plain(tensors[row])]]
     # Each test costs more than the one before, and sees only what that could not tell apart.
-    groups = _split(groups, lambda row: tensors[row].type)
+    groups = _split([rows], lambda row: tensors[row].type)
+    groups = [group for group in groups if _is_plain(tensors[group[0]])]
     groups = _split(groups, lambda row: _start(tensors[row]))
     groups = _split(groups, lambda row: _digest(tensors[row]))
     return {row: first for first, *others in groups for row in others}
@@ -34,11 +35,13 @@ def _is_plain(tensor: Tensor) -> bool:
 
 
 def _split(groups: Iterable[list[int]], key: Callable[[int], object]) -> list[list[int]]:
-    parts = defaultdict(list)
-    for number, group in enumerate(groups):
+    found = []
+    for group in groups:
+        parts = defaultdict(list)
         for row in group:
-            parts[number, key(row)].append(row)
-    return [part for part in parts.values() if len(part) > 1]
+            parts[key(row)].append(row)
+        found += [part for part in parts.values() if len(part) > 1]
+    return found
 
 
 def _bytes(tensor: Tensor) -> memoryview:
@@ -47,14 +50,18 @@ def _bytes(tensor: Tensor) -> memoryview:
 
 
 def _start(tensor: Tensor) -> bytes:
-    start = tensor.peek and tensor.peek(_START_BYTES)
-    return start or bytes(_bytes(tensor)[:_START_BYTES])
+    if (start := _starts.get(tensor.load)) is None:
+        peeked = tensor.peek and tensor.peek(_START_BYTES)
+        start = _starts[tensor.load] = peeked or bytes(_bytes(tensor)[:_START_BYTES])
+    return start
 
 
 def _digest(tensor: Tensor) -> bytes:
-    if tensor.load not in _digests:
-        _digests[tensor.load] = hashlib.sha256(_bytes(tensor)).digest()
-    return _digests[tensor.load]
+    if (tensor.type.bytes or 0) <= _START_BYTES:
+        return b""
+    if (digest := _digests.get(tensor.load)) is None:
+        digest = _digests[tensor.load] = hashlib.sha256(_bytes(tensor)).digest()
+    return digest
 
 
 def twin_columns(graph: Graph) -> dict[str, list[int]]:

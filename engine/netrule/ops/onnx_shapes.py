@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from netrule.graph.tensors import Dim
@@ -78,11 +79,16 @@ def _same(args: Args, x: Value, *others: Value | None) -> Shape:
     return x.shape
 
 
+@_rule("QuantizeLinear DequantizeLinear")
+def _quantize(args: Args, x: Value, scale: Value, zero: Value | None = None) -> Shape:
+    _need("output_dtype" not in args and "block_size" not in args)
+    return x.shape
+
+
 @_rule("Dropout")
 def _dropout(args: Args, x: Value, *scalars: Value | None) -> list[Shape]:
     _need(not any(scalar and scalar.shape for scalar in scalars))
-    _need(args["outputs"] == 1 or args["opset"] >= 10)
-    return [x.shape] * int(args["outputs"])
+    return [x.shape, x.shape if args["opset"] >= 10 else None][: args["outputs"]]
 
 
 @_rule("Softmax LogSoftmax")
@@ -127,8 +133,17 @@ def _expand(args: Args, x: Value, sizes: Value) -> None:
 def _matmul(args: Args, a: Value, b: Value) -> Shape:
     _need(len(a.shape) > 1 and len(b.shape) > 1 and not _differ(a.shape[-1], b.shape[-2]))
     left, right = a.shape[:-2], b.shape[:-2]
-    _need(left == right or not left or not right)
-    return (*(left or right), a.shape[-2], b.shape[-1])
+    if left == right or not left or not right:
+        return *(left or right), a.shape[-2], b.shape[-1]
+    _check_broadcast(left, right)
+    pairs = zip_longest(left[::-1], right[::-1], fillvalue=1)
+    return *[_wider(*pair) for pair in pairs][::-1], a.shape[-2], b.shape[-1]
+
+
+def _wider(a: Dim, b: Dim) -> Dim:
+    if a == b or 1 in (a, b):
+        return b if a == 1 else a
+    return a if isinstance(a, int) else b if isinstance(b, int) else None
 
 
 @_rule("Gemm")
@@ -178,6 +193,25 @@ def _conv(args: Args, x: Value, w: Value, bias: Value | None = None) -> Shape:
     return x.shape[0], w.shape[0], *_windows(args, x, kernel)
 
 
+@_rule("ConvTranspose")
+def _conv_transpose(args: Args, x: Value, w: Value, bias: Value | None = None) -> Shape:
+    kernel, group, rank = w.shape[2:], args.get("group", 1), len(x.shape) - 2
+    _need(len(x.shape) == len(w.shape) > 2 and w.type.elements and group > 0)
+    _need(args.get("kernel_shape", kernel) == kernel and x.shape[1] == w.shape[0])
+    _need(w.shape[0] % group == 0 and (not bias or bias.shape == (w.shape[1] * group,)))
+    _need("output_shape" not in args and args.get("auto_pad", "NOTSET") == "NOTSET")
+    strides, dilations = args.get("strides", (1,) * rank), args.get("dilations", (1,) * rank)
+    pads, extra = args.get("pads", (0,) * 2 * rank), args.get("output_padding", (0,) * rank)
+    _need(rank == len(strides) == len(dilations) == len(extra) and len(pads) == 2 * rank)
+    _need(min(*strides, *dilations) > 0 and min(*pads, *extra) >= 0)
+    sizes: list[Dim] = []
+    for axis, size in enumerate(x.shape[2:]):
+        _need(extra[axis] < strides[axis])
+        rest = (kernel[axis] - 1) * dilations[axis] + 1 + extra[axis] - sum(pads[axis::rank])
+        sizes.append((size - 1) * strides[axis] + rest if isinstance(size, int) else None)
+    return x.shape[0], w.shape[1] * group, *sizes
+
+
 @_rule("MaxPool AveragePool")
 def _pool(args: Args, x: Value) -> Shape:
     return *x.shape[:2], *_windows(args, x, args["kernel_shape"])
@@ -205,7 +239,8 @@ def _extreme(args: Args, x: Value) -> Shape:
 
 @_rule("Flatten")
 def _flatten(args: Args, x: Value) -> None:
-    _axis(args, args.get("axis", 1), len(x.shape))
+    if args.get("axis", 1) != len(x.shape):
+        _axis(args, args.get("axis", 1), len(x.shape))
     _need(math.prod(size or 1 for size in x.shape if isinstance(size, int)) < 2**62)
 
 
@@ -314,11 +349,12 @@ def _pad(args: Args, x: Value, given: Value | None = None, *rest: Value | None) 
 
 @_rule("Resize")
 def _resize(args: Args, x: Value, *given: Value | None) -> Shape:
-    _need(args["opset"] >= 13 and args.keys().isdisjoint(("axes", "keep_aspect_ratio_policy")))
+    _need(args["opset"] >= 11 and args.keys().isdisjoint(("axes", "keep_aspect_ratio_policy")))
     _, scales, sizes = (*given, None, None, None)[:3]
-    _need(
-        (scales is None) != (sizes is None) and len(_numbers(scales or sizes)) == len(x.shape) > 0
-    )
+    if sizes and scales and scales.shape == (0,) and scales.is_constant:
+        scales = None
+    _need((scales is None) != (sizes is None))
+    _need(len(_numbers(scales or sizes)) == len(x.shape) > 0)
     if sizes:
         _need(min(sizes.elements) > 0)
         return tuple(sizes.elements)
@@ -340,7 +376,7 @@ def _shape(args: Args, x: Value) -> Shape:
 
 @_rule("ConstantOfShape")
 def _filled(args: Args, sizes: Value) -> None:
-    _need(len(sizes.shape) == 1 and sizes.elements)
+    _need(len(sizes.shape) == 1 and sizes.elements is not None)
     _need(not any(isinstance(size, int) and size < 0 for size in sizes.elements))
 
 

@@ -84,8 +84,10 @@ class Initializer(NamedTuple):
         values = np.frombuffer(data[len(data) - count * stored.itemsize :], stored)
         return values.astype(dtype, copy=False).reshape(shape)
 
-    def first_bytes(self, length: int) -> bytes:
-        return self.source.read(self.raw[0], min(length, self.raw[1])) if self.raw else b""
+    def plain_start(self, length: int) -> bytes:
+        if self.raw:
+            return self.source.read(self.raw[0], min(length, self.raw[1]))
+        return self.encoded[-(self.type.bytes or 0) :][:length]
 
 
 def read_initializer(window: Window, start: int, end: int, payload: bytes | None) -> Initializer:
@@ -156,7 +158,7 @@ def as_tensor(
     stored: Initializer, locate: Locate, fill: str = "initializer", record: int = -1
 ) -> Tensor:
     if stored.is_plain:
-        return Tensor(stored.type, stored.plain_value, fill, record, stored.first_bytes)
+        return Tensor(stored.type, stored.plain_value, fill, record, stored.plain_start)
     load = _checked(lambda: _value(stored, locate), stored.name, stored.source.name)
 
     def peek(length: int) -> bytes:
