@@ -12,6 +12,7 @@ import pyarrow as pa
 from netrule.auditing.records import Reader, Record, Request, stamp_of_sources
 from netrule.caching import ENGINE_DIGEST
 from netrule.catalog.layout import model_tables
+from netrule.collector import collector_paused
 from netrule.database.rows import empty_table, tables_of
 from netrule.database.sql_text import printable
 from netrule.errors import Diagnostic, Place, as_error, error
@@ -43,6 +44,7 @@ class _File(NamedTuple):
         return self.request.numbers[self.entry.path.name]
 
 
+@collector_paused()
 def read_files(reader: Reader, requests: Sequence[Request]) -> Rows:
     if reader.engine != ENGINE_DIGEST:
         help = "install the same netrule on every worker, and start them again"

@@ -20,6 +20,7 @@ from netrule.auditing.store import Store
 from netrule.auditing.verdict import File, judge
 from netrule.caching import ENGINE_DIGEST, digest
 from netrule.catalog.connection import Connection, log_of, open_catalog, reporting_failure
+from netrule.collector import collector_paused
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.formats.listing import Listing, walk
 from netrule.graph.tables import tables
@@ -105,6 +106,7 @@ class _Run:
                 held.pop_all()
         return result
 
+    @collector_paused()
     def _summarised(
         self, connection: Connection, records: Sequence[Record], read: int, update_baseline: bool
     ) -> Audit:
