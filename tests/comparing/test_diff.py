@@ -40,6 +40,16 @@ def test_swapped_inputs_count_unless_the_op_commutes():
     assert difference.outputs.verdict == "differ"
 
 
+def test_a_legacy_broadcast_does_not_commute():
+    def adding(*inputs):
+        net = netrule.NetBuilder()
+        net.input("a"), net.input("b")
+        net.output(net.op("Add", inputs, "y", broadcast=1))
+        return net.build()
+
+    assert len(lines(adding("a", "b"), adding("b", "a"))) == 2
+
+
 def test_swapped_outputs():
     both = "float[2] p, float[2] q"
     before, after = (graph(f"{a} = Relu(x) {b} = Tanh(x)", outputs=both) for a, b in ("pq", "qp"))

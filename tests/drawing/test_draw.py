@@ -56,7 +56,7 @@ def test_matches_and_findings_are_marked():
     net = chain(9)
     net.op("Add", ["t9", "lost"], "y")
     drawn = net.build().draw(check="undefined_input")
-    assert [texts[0] for texts in boxes(drawn, "marked")] == ["Add"]
+    assert [texts[0] for texts in boxes(drawn, "marked")] == ["lost", "Add"]
     assert "undefined_input: " in drawn.svg
     net.input("spare")
     assert boxes(net.build().draw(check="unused_input"), "marked") == [["spare"]]

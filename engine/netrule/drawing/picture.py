@@ -13,7 +13,7 @@ import numpy as np
 
 from netrule.database.database import Database
 from netrule.drawing import rows
-from netrule.drawing.scene import scene_of
+from netrule.drawing.scene import names_quoted, scene_of
 from netrule.drawing.svg import to_svg
 from netrule.errors import error
 from netrule.formats.atomic import write_files
@@ -84,6 +84,8 @@ def _picture(
         (ids,) = rows.surroundings(connection, [marked], radius, MOST_OPS + 1)
         _check_size(graph, len(ids))
     ops = rows.read_ops(connection, ids)
+    for op, message in subjects.messages if subjects else ():
+        names |= names_quoted(ops[op], message)
     scene = scene_of(ops, marked, names, rows.read_blobs(connection, blobs))
     notes = [
         *(subjects.notes if subjects else ()),

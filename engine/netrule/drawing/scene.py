@@ -42,6 +42,11 @@ def scene_of(
     return _Builder(ops, marked_ops, marked_names).scene(blobs)
 
 
+def names_quoted(op: Op, message: str) -> set[str]:
+    """Return those of an op's blobs that a finding speaks of."""
+    return {blob.name for _, blob in (*op.reads, *op.writes) if f'"{blob.name}"' in message}
+
+
 class _Builder:
     def __init__(
         self, ops: Mapping[int, Op], marked_ops: Collection[int], marked_names: Collection[str]

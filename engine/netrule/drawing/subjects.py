@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from netrule.authoring.subjects import Files, compiler_for, declaring, graph_for
@@ -24,6 +24,8 @@ class Subjects(NamedTuple):
     ops: set[int]
     blobs: set[int]
     notes: list[str]
+    messages: Sequence[tuple[int, str]] = ()
+    """Of the findings that are about an op."""
 
 
 def select(
@@ -79,7 +81,8 @@ def _findings(graph: Graph, session: Session, name: str) -> Subjects:
     notes = [f"{name}: {finding['message']}" for finding in findings[:_MESSAGES_SHOWN]]
     if len(findings) > _MESSAGES_SHOWN:
         notes.append(f"and {len(findings) - _MESSAGES_SHOWN:,} more")
-    subjects = Subjects(graph, set(), set(), notes)
+    messages = [(f["subject"], f["message"] or "") for f in findings if check.subject_type == "op"]
+    subjects = Subjects(graph, set(), set(), notes, messages)
     _add(subjects, check.subject_type, [finding["subject"] for finding in findings])
     return subjects
 

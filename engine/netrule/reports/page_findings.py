@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from netrule.auditing.result import SEVERITIES, Audit, Finding
 from netrule.drawing import rows
-from netrule.drawing.scene import scene_of
+from netrule.drawing.scene import names_quoted, scene_of
 from netrule.drawing.svg import to_svg
 from netrule.graph.tables import MODEL_SHIFT
 
@@ -47,16 +47,16 @@ def pictures_of(audit: Audit, listed: Sequence[Sequence[Finding]]) -> Pictures:
         orders = dict(connection.sql(_ORDERS).fetchall())
     structures = {model.model: (model.structure, orders.get(model.model)) for model in audit.models}
     numbers: dict[object, int] = {}
-    subjects: list[tuple[int, str | None]] = []
+    subjects: list[tuple[int, str]] = []
     chosen, left_out = {}, 0
     for finding in _by_priority(listed):
         if finding.op is None or finding.model is None:
             continue
         row = finding.op % (1 << MODEL_SHIFT)
-        key = structures[finding.model], row, finding.op_type, finding.blob_name
+        key = structures[finding.model], row, finding.message
         if key not in numbers and len(numbers) < MOST_PICTURES:
             numbers[key] = len(numbers)
-            subjects.append((finding.op, finding.blob_name))
+            subjects.append((finding.op, finding.message))
         if key in numbers:
             chosen[finding] = numbers[key]
         else:
@@ -64,14 +64,14 @@ def pictures_of(audit: Audit, listed: Sequence[Sequence[Finding]]) -> Pictures:
     return Pictures(_drawn(audit, subjects) if subjects else [], chosen, left_out)
 
 
-def _drawn(audit: Audit, subjects: Sequence[tuple[int, str | None]]) -> list[tuple[int, str]]:
+def _drawn(audit: Audit, subjects: Sequence[tuple[int, str]]) -> list[tuple[int, str]]:
     with audit.tables() as connection:
         centres = [[op] for op, _ in subjects]
         parts = rows.surroundings(connection, centres, _RADIUS, _OPS_IN_A_PICTURE)
         ops = rows.read_ops(connection, set(chain.from_iterable(parts)))
     pictures = []
-    for (op, name), part in zip(subjects, parts, strict=True):
-        scene = scene_of({id: ops[id] for id in part}, [op], [name] if name else [])
+    for (op, message), part in zip(subjects, parts, strict=True):
+        scene = scene_of({id: ops[id] for id in part}, [op], names_quoted(ops[op], message))
         caption = [f"in {ops[op].within}"] if ops[op].within else []
         pictures.append((op >> MODEL_SHIFT, to_svg(scene, caption, styled=False)))
     return pictures
