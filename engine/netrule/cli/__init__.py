@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from netrule.cli import audit, convert, draw, find, models, rules
+from netrule.cli import audit, convert, diff, draw, find, models, rules
 from netrule.cli.output import FAILED, say
 from netrule.cli.process import tune_process
 from netrule.errors import NetruleError
@@ -23,6 +23,7 @@ for command in (models.info, models.sql, find.find, models.optimize, convert.con
     app.command()(command)
 app.command()(audit.audit)
 app.command()(draw.draw)
+app.command()(diff.diff)
 app.add_typer(rules.app, name="rules")
 
 
