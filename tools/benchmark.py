@@ -6,6 +6,7 @@ A section is a module of `tools/benchmarks` with a function `run(options)`.
 from __future__ import annotations
 
 import argparse
+import compileall
 import importlib
 import sys
 import tempfile
@@ -34,6 +35,8 @@ def main() -> None:
     given = parser.parse_args()
     if unknown := set(given.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(sorted(unknown))}")
+    # An installed package has its bytecode, as the peers do. A checkout may not.
+    compileall.compile_dir(Path(__file__).parents[1] / "engine", quiet=1)
     for name in given.sections or SECTIONS:
         print(f"## {name.capitalize()}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:

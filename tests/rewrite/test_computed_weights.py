@@ -1,4 +1,4 @@
-"""The weights that rules make: their types, and chains of constants."""
+"""The types of the weights that rules make, and long chains that must take one round."""
 
 import numpy as np
 import onnx
@@ -56,3 +56,14 @@ def test_a_long_chain_of_constants_folds_in_one_round():
     result = net.build().optimize("fold_constants")
     assert (result.report.rounds, result.report.ops_after) == (1, 1)
     assert result.compile("numpy").run({"x": np.ones((1, 3), "f4")})["y"].tolist() == [[501] * 3]
+
+
+def test_a_long_branch_that_repeats_another_goes_in_one_round():
+    net = netrule.NetBuilder()
+    x = left = right = net.input("x", (1, 3))
+    for index in range(250):
+        left = net.op("Tanh", net.op("Add", [left, x], f"a{index}"), f"left{index}")
+        right = net.op("Tanh", net.op("Add", [x, right], f"b{index}"), f"right{index}")
+    net.output(net.op("Mul", [left, right], "y"))
+    report = net.build().optimize("merge_duplicate_ops").report
+    assert (report.rounds, report.ops_after) == (1, 501)

@@ -5,6 +5,7 @@ Each function takes a graph and returns its columns, with the graph's own ids an
 
 FILLERS: dict[str, str] = {
     "fixed_ops": "netrule.graph.fixed:fixed_op_columns",
+    "repeated_ops": "netrule.graph.repeats:repeated_op_columns",
     "twins": "netrule.graph.twins:twin_columns",
     "misfits": "netrule.inspection.misfits:misfits",
     "conflicts": "netrule.inspection.conflicts:conflicts",

@@ -181,7 +181,7 @@ class _Rows:
             "pure": flow.is_pure[rows],
             "has_effect": flow.has_effect[rows],
             "keeps_shape": graph.ops_where(lambda s: s.signature and s.signature.keeps_shape)[rows],
-            "commutes": graph.ops_where(_commutes)[rows] & (np.diff(input_offsets) == 2),
+            "commutes": graph.ops_where(lambda s: s.commutes)[rows] & (np.diff(input_offsets) == 2),
             "is_gradient": ops.is_gradient,
             "rule": ops.rule,
             "sources": ops.sources,
@@ -330,11 +330,6 @@ def _lines(graph: Graph) -> Array:
     top = roots(np.where(owner == NONE, np.arange(len(ops)), owner))
     lines: Array = np.append(ids(graph.op_lines()), NONE)[ops.record[top]]
     return lines
-
-
-def _commutes(settings: Settings) -> bool:
-    signature = settings.signature
-    return bool(signature and signature.commutative and not settings.args.get("broadcast"))
 
 
 def _normalised(settings: Settings) -> list[tuple[str, Any, str]]:

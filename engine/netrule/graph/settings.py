@@ -65,6 +65,11 @@ class Settings:
         return "random" if switch and self.args[switch] in (True, None) else self.signature.purity
 
     @property
+    def commutes(self) -> bool:
+        signature = self.signature
+        return bool(signature and signature.commutative and not self.args.get("broadcast"))
+
+    @property
     def interface(self) -> str | None:
         return self.signature.interface if self.signature else None
 

@@ -86,8 +86,13 @@ def type_of(value: object) -> TensorType:
     if isinstance(value, Quantized):
         return TensorType(f"q{value.data.dtype.name}", value.data.shape)
     if isinstance(value, np.ndarray):
-        return TensorType("string" if value.dtype.kind in "OSU" else value.dtype.name, value.shape)
+        return TensorType(_dtype_name(value.dtype), value.shape)
     return UNKNOWN
+
+
+@cache
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "OSU" else dtype.name
 
 
 def is_damage(problem: NetruleError) -> bool:

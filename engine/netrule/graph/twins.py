@@ -19,14 +19,16 @@ _digests: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
 
 
 def twins(graph: Graph) -> dict[int, int]:
-    """Return the first constant with the same type and bytes, for each later one."""
-    tensors = graph.blobs.tensor.tolist()
-    rows = np.flatnonzero(graph.flow.is_constant & (graph.blobs.net == MAIN_NET)).tolist()
+    """Return the first constant with the same type and bytes, for each later one that is read."""
+    flow, tensors = graph.flow, graph.blobs.tensor.tolist()
+    is_candidate = flow.is_constant & (flow.read_count > 0) & (graph.blobs.net == MAIN_NET)
     # Each test costs more than the one before, and sees only what that could not tell apart.
-    groups = _split([rows], lambda row: tensors[row].type)
+    groups = _split([np.flatnonzero(is_candidate).tolist()], lambda row: tensors[row].type)
     groups = [group for group in groups if _is_plain(tensors[group[0]])]
     groups = _split(groups, lambda row: _start(tensors[row]))
-    groups = _split(groups, lambda row: _digest(tensors[row]))
+    short = [group for group in groups if tensors[group[0]].type.bytes <= _START_BYTES]
+    long = (group for group in groups if tensors[group[0]].type.bytes > _START_BYTES)
+    groups = short + _split(long, lambda row: _digest(tensors[row]))
     return {row: first for first, *others in groups for row in others}
 
 

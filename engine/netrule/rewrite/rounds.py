@@ -79,14 +79,15 @@ class Rewriter:
         limit = MAX_GROWTH * size + _GROWTH_ALLOWANCE
         fired: list[str] = []
         seen: dict[int, int] = {}
-        quiet = turn = progress = 0
-        while quiet < len(names):
+        turn = progress = 0
+        untried = set(names)
+        while untried:
             name, turn = names[turn % len(names)], turn + 1
-            quiet += 1
-            if not (done := self._apply(session, name)):
+            if name not in untried or not (done := self._apply(session, name)):
+                untried.discard(name)
                 continue
             yield done
-            quiet = 0
+            untried = set(names)
             fired.append(name)
             size = int(self.graph.ops.alive.sum())
             if size < smallest:

@@ -124,13 +124,14 @@ def _nodes(file: ModelFile, original: Graph | None, graph: Graph) -> list[bytes]
         np.bincount(edges.op[edges.slot != NONE], minlength=len(ops))[rows]
         for edges in (graph.flow.reads, graph.flow.writes)
     )
+    spelt = cache(_spelt)
     columns = (touched, rows, ops.settings[rows], input_counts, output_counts)
     for names, at, row, settings, inputs, outputs in zip(
         name_fields(graph, rows), *(column.tolist() for column in columns), strict=True
     ):
         node = parse(nodes[at])
         if row >= first_new:
-            _respell(node, graph.settings[settings])
+            _respell(node, graph.settings[settings], spelt(graph.settings[settings]))
             # ONNX Runtime refuses two nodes of one name.
             if node.name in node_names:
                 node.ClearField("name")
@@ -144,14 +145,20 @@ def _nodes(file: ModelFile, original: Graph | None, graph: Graph) -> list[bytes]
     return nodes
 
 
-def _respell(node: Any, settings: Settings) -> None:
+def _respell(node: Any, settings: Settings, spelt: bytes) -> None:
     for field in ("input", "output", "attribute", "overload", "device_configurations"):
         node.ClearField(field)
-    node.op_type = to_bytes(settings.type)
     if domain_of(to_text(node.domain)) != settings.domain:
         node.domain = to_bytes(settings.domain)
+    node.MergeFromString(spelt)
+
+
+def _spelt(settings: Settings) -> bytes:
+    """Return a node that has only a type and attributes."""
+    node = messages.raw("NodeProto")(op_type=to_bytes(settings.type))
     for attribute in settings.stored:
         node.attribute.add().MergeFromString(attribute.encoded)
+    return bytes(node.SerializeToString())
 
 
 def _clashing_locals(graph: Graph) -> dict[int, dict[bytes, bytes]]:
