@@ -14,6 +14,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,15 +43,16 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def cached(build: Callable[[], _T], *key: object) -> _T:
+def cached(build: Callable[[], _T], kind: str, *key: object) -> _T:
     """Return what `build` gives, or gave before. `key` is all that it uses besides the engine."""
-    path = _folder() / (digest(ENGINE_DIGEST, sys.version, key) + _SUFFIX)
+    path = _folder() / (digest(ENGINE_DIGEST, sys.version, kind, key) + _SUFFIX)
     with suppress(OSError, pickle.UnpicklingError):
         stored: _T = _read(path)
         return stored
     value = build()
     with suppress(OSError, RecursionError):
-        _write(path, pickle.dumps(value))
+        if _is_unedited(kind, len(sys.modules)):
+            _write(path, pickle.dumps(value))
     return value
 
 
@@ -90,8 +92,7 @@ def _read(path: Path) -> Any:
 def _write(path: Path, data: bytes) -> None:
     import tempfile
 
-    # After an edit to the engine, this process may be running some of each version.
-    if len(data) > _MAX_ENTRY_BYTES or _engine_times() != _ENGINE_TIMES:
+    if len(data) > _MAX_ENTRY_BYTES:
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if next(_writes) % _WRITES_BETWEEN_PRUNINGS == 0 or len(data) > MAX_BYTES // 256:
@@ -128,6 +129,12 @@ def _source_files(folder: str) -> Iterator[str]:
                 yield from _source_files(entry.path)
             elif entry.name.endswith((".py", ".lark", ".toml", ".json")):
                 yield entry.path
+
+
+@cache
+def _is_unedited(kind: str, modules: int) -> bool:
+    """Whether the engine is as on import. Each new module or kind of entry reads more of it."""
+    return _engine_times() == _ENGINE_TIMES
 
 
 def _engine_times() -> list[int]:

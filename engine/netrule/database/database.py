@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Protocol
 
 import duckdb
 
 from netrule.database.contents import Contents, GraphContents
-from netrule.database.fillers import FILLERS
 from netrule.database.instances import connect, connect_to_shared
-from netrule.database.on_demand import lazy_columns, lazy_table
+from netrule.database.on_demand import create_all, inferred_types
 from netrule.database.rows import table_of
-from netrule.database.sql_text import identifier, literal, words
+from netrule.database.sql_text import words
+from netrule.database.statements import view_statement
 from netrule.graph.graph import Graph
-from netrule.graph.tables import SHAPE_COLUMNS, tables
+from netrule.graph.tables import tables
 from netrule.graph.tensors import TensorType
 
 _OPS_WORTH_THREADS = 50_000
-_COSTLY = ("costs", "metadata", *FILLERS)
-"""The tables that need shapes, weights or another pass over the file."""
 
 
 class Shown(Protocol):
@@ -48,7 +46,6 @@ class Database:
         self._filled: set[str] = set()
         self._views: set[str] = set()
         self._has_shapes = self._has_structure = False
-        self._temporary = "TEMP"
 
     @cached_property
     def connection(self) -> duckdb.DuckDBPyConnection:
@@ -86,45 +83,18 @@ class Database:
                 if name not in self._filled:
                     self._fill(name, shapes, structure)
                 continue
-            self.provide(
-                words(table.sql) & tables().keys(), shapes, "structure" in words(table.sql)
-            )
+            named = words(table.sql)
+            self.provide(named & tables().keys(), shapes, "structure" in named)
             if name not in self._views:
-                columns = ", ".join(map(identifier, table.columns))
-                self.execute(f"CREATE {self._temporary} VIEW {name} ({columns}) AS {table.sql}")
+                self.execute(view_statement(table, "TEMP"))
                 self._views.add(name)
 
     def provide_all(self) -> None:
-        """Make every table and view, with its comments, in an instance for a user's own SQL.
-
-        What is costly waits for a query.
-        """
-        self.connection, self._temporary = connect(self._locked, self._is_large), ""
-        # The functions hold no reference to the connection, which would then never be freed.
-        graphs = self.graphs
-        lazy = [name for name, table in tables().items() if name in _COSTLY or table.on_request]
-        lazy = [name for name in lazy if tables()[name].sql is None]
-        for name in lazy:
-            lazy_table(self.connection, name, partial(table_of, graphs, name))
-        ready = table_of(graphs, "blobs").drop_columns(sorted(SHAPE_COLUMNS))
-        lazy_columns(
-            self.connection, "blobs", ready, lambda: table_of(graphs, "blobs", _infer(graphs))
-        )
-        ready = table_of(graphs, "models", structure=False).drop_columns("structure")
-        lazy_columns(self.connection, "models", ready, partial(table_of, graphs, "models"))
-        lazy += ["blobs", "models"]
-        self._filled.update(lazy)
+        """Make every table and view, with its comments, in an instance for a user's own SQL."""
+        self.connection = connect(self._locked, self._is_large)
+        create_all(self.connection, self.graphs)
+        self._filled, self._views = set(tables()), set(tables())
         self._has_shapes = self._has_structure = True
-        self.provide(tables(), shapes=True)
-        comments = []
-        for name, table in tables().items():
-            noun = "VIEW" if table.sql or name in lazy else "TABLE"
-            comments.append(f"COMMENT ON {noun} {name} IS {literal(table.doc)}")
-            comments += [
-                f"COMMENT ON COLUMN {name}.{identifier(column)} IS {literal(doc)}"
-                for column, (_, doc) in table.columns.items()
-            ]
-        self.execute(";".join(comments))
 
     def _fill(self, name: str, shapes: bool, structure: bool) -> None:
         types = None
@@ -133,26 +103,19 @@ class Database:
         if name == "blobs":
             self._has_shapes = shapes or self._types is not None
             types = self._inferred() if self._has_shapes else types
-        self.connection.register("new_rows", table_of(self.graphs, name, types, structure))
-        self.execute(f"CREATE OR REPLACE {self._temporary} TABLE {name} AS FROM new_rows")
-        self.connection.unregister("new_rows")
+        # DuckDB reads the Arrow columns in place. A copy would cost more than it saves.
+        self.connection.register(name, table_of(self.graphs, name, types, structure))
         self._filled.add(name)
 
     def _inferred(self) -> list[Sequence[TensorType]]:
         if self._types is None:
-            self._types = _infer(self.graphs)
+            self._types = inferred_types(self.graphs)
         stale = any(len(t) < len(g.blobs) for t, g in zip(self._types, self.graphs, strict=True))
         if stale:
             self._types = [
                 _with_new_weights(*pair) for pair in zip(self._types, self.graphs, strict=True)
             ]
         return self._types
-
-
-def _infer(graphs: Sequence[Graph]) -> list[Sequence[TensorType]]:
-    from netrule.ops.summary import blob_types
-
-    return [blob_types(graph) for graph in graphs]
 
 
 def _with_new_weights(types: Sequence[TensorType], graph: Graph) -> list[TensorType]:

@@ -1,13 +1,13 @@
-"""Tables and columns that are worked out only when a query reads them.
+"""Every table, for a user's own SQL. What is costly is worked out only when a query reads it.
 
-Each is a view that calls functions, and DuckDB drops the calls that a query does not need. So no
+That is a view that calls functions, and DuckDB drops the calls that a query does not need. So no
 later query on the connection, however it names a table, can find it unfilled.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -15,13 +15,61 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from netrule.database.fillers import FILLERS
+from netrule.database.rows import table_of
 from netrule.database.sql_text import identifier
-from netrule.graph.tables import tables
+from netrule.database.statements import comment_statements, view_statement
+from netrule.graph.graph import Graph
+from netrule.graph.tables import SHAPE_COLUMNS, tables
+from netrule.graph.tensors import TensorType
 
 Fill = Callable[[], pa.Table]
 
+_COSTLY = ("costs", "metadata", *FILLERS)
+"""The tables that need shapes, weights or another pass over the file."""
 
-def lazy_table(connection: duckdb.DuckDBPyConnection, name: str, fill: Fill) -> None:
+
+def create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) -> None:
+    """Make every table and view, with its comments."""
+    connection.execute("BEGIN; CREATE SCHEMA netrule").fetchall()
+    statements = []
+    # No function holds a reference to the connection, which would then never be freed.
+    for name, table in tables().items():
+        noun = "VIEW"
+        if table.sql:
+            statements.append(view_statement(table))
+        elif name in _COSTLY or table.on_request:
+            _lazy_table(connection, name, partial(table_of, graphs, name))
+        elif name == "blobs":
+            ready = table_of(graphs, name).drop_columns(sorted(SHAPE_COLUMNS))
+            _lazy_columns(connection, name, ready, partial(_blobs_with_shapes, graphs))
+        elif name == "models":
+            ready = table_of(graphs, name, structure=False).drop_columns("structure")
+            _lazy_columns(connection, name, ready, partial(table_of, graphs, name))
+        else:
+            _copy(connection, name, table_of(graphs, name))
+            noun = "TABLE"
+        statements += comment_statements(table, noun)
+    connection.execute(";".join([*statements, "COMMIT"])).fetchall()
+
+
+def inferred_types(graphs: Sequence[Graph]) -> list[Sequence[TensorType]]:
+    from netrule.ops.summary import blob_types
+
+    return [blob_types(graph) for graph in graphs]
+
+
+def _blobs_with_shapes(graphs: Sequence[Graph]) -> pa.Table:
+    return table_of(graphs, "blobs", inferred_types(graphs))
+
+
+def _copy(connection: duckdb.DuckDBPyConnection, name: str, rows: pa.Table) -> None:
+    connection.register("new_rows", rows)
+    connection.execute(f"CREATE TABLE {name} AS FROM new_rows").fetchall()
+    connection.unregister("new_rows")
+
+
+def _lazy_table(connection: duckdb.DuckDBPyConnection, name: str, fill: Fill) -> None:
     """Show the rows that `fill` gives as table `name`."""
 
     def as_one_list(table: pa.Table, _: Any) -> Any:
@@ -35,14 +83,12 @@ def lazy_table(connection: duckdb.DuckDBPyConnection, name: str, fill: Fill) -> 
     connection.execute(f"CREATE VIEW {name} AS {query}").fetchall()
 
 
-def lazy_columns(
+def _lazy_columns(
     connection: duckdb.DuckDBPyConnection, name: str, ready: pa.Table, fill: Fill
 ) -> None:
     """Show table `name`. `ready` has some of its columns, and `fill` gives the same rows whole."""
-    connection.register("new_rows", ready.append_column("id", pa.array(np.arange(len(ready)))))
-    connection.execute("CREATE SCHEMA IF NOT EXISTS netrule").fetchall()
-    connection.execute(f"CREATE TABLE netrule.{name}_rows AS FROM new_rows").fetchall()
-    connection.unregister("new_rows")
+    numbered = ready.append_column("id", pa.array(np.arange(len(ready))))
+    _copy(connection, f"netrule.{name}_rows", numbered)
     filled, selected = _once(fill), []
     for column, spec in tables()[name].columns.items():
         call = ""

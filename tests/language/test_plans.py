@@ -1,0 +1,94 @@
+"""Queries are skipped only if they have no rows, and those that run join by ids."""
+
+import pytest
+
+from netrule import find
+from netrule.authoring.listing_reader import read_listing
+from netrule.database.database import Database
+from netrule.language.compiler import builtin_compiler
+from netrule.matching.rule_sets import compile_file
+from netrule.matching.session import Session
+
+NET = read_listing("""
+x = input([1, 2])
+k = weight([2])
+a = Relu(x)
+b = Tanh(a)
+c = Mul(k, b, broadcast=0)
+d = Sigmoid(c)
+""")
+
+
+def session_on(*models, compiler=None):
+    database = Database([model.graph for model in models], locked=True)
+    return Session(database, compiler or builtin_compiler(), {})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_skipped"),
+    [
+        ("t = Relu(x), Tanh(t)", False),
+        ("t = Relu(x), Sigmoid(t)", True),
+        ("t = Relu(x), Sigmoid(u)", False),
+        ("_ = Relu(_), Sigmoid(_)", False),
+        ("t = Tanh(x), Mul(t, const k)", False),
+        ("t = Relu(x), not Sigmoid(t)", False),
+        ("Relu(x), Conv(x, ...) or true", False),
+        ("op: *(const inputs...)", True),
+        ('models(format="onnx")', True),
+        ('models(format="caffe2")', False),
+        ("first = min(op for op: Conv), first != none", True),
+        ("first = min(op for op: Relu), first != none", False),
+        ("first = min(op for op: Conv), first == none", False),
+        ("n = count(op for op: Conv), n != none", False),
+    ],
+)
+def test_exactly_the_queries_without_rows_are_skipped(pattern, is_skipped):
+    session = session_on(NET)
+    query, _ = session.compiler.pattern(pattern)
+    assert session.may_match(query.needs) != is_skipped
+    session.provide(query.needs)
+    assert bool(session.database.connection.sql(query.sql).fetchall()) != is_skipped
+
+
+def test_a_type_matches_an_op_that_does_not_fit_its_signature():
+    net = read_listing("x = input([1, 2])\ny = SpatialBN(x)")
+    assert len(find("op: caffe2.SpatialBN", net)) == 1
+
+
+def test_a_query_is_skipped_once_a_relation_that_it_needs_is_empty():
+    session = session_on(NET)
+    query, _ = session.compiler.pattern("duplicate(copy, original), copy.position > 0")
+    assert session.may_match(query.needs)
+    assert session.rows(query) is None
+
+
+def test_jobs_on_the_shared_instance_see_only_their_own_rows(tmp_path):
+    sessions = []
+    for kind, net in (("Relu", NET), ("Abs", read_listing("x = input([1])\ny = Abs(x)"))):
+        (tmp_path / "r.rules").write_text(f"relation chosen(op):\n  match op: {kind}, reads(op)")
+        sessions.append(session_on(net, compiler=compile_file(tmp_path / "r.rules")))
+    for session, kind in [*zip(sessions, ("Relu", "Abs"), strict=True)] * 2:
+        query, _ = session.compiler.pattern("chosen(op), kind = op.kind")
+        assert session.rows(query)["kind"].to_pylist() == [kind]
+
+
+def test_structure_is_there_when_a_later_query_asks():
+    session = session_on(NET)
+    session.rows(session.compiler.pattern("models(format=format)")[0])
+    rows = session.rows(session.compiler.pattern("models(structure=hash)")[0])
+    assert [(value,) for value in rows["hash"].to_pylist()] == NET.sql(
+        "SELECT structure FROM models"
+    ).fetchall()
+
+
+def test_ops_are_joined_in_a_connected_order_and_never_by_shape():
+    pattern = "one: a = Relu(x), two: b = Tanh(z), both: y = Sub(a, b), x.dims == z.dims"
+    sql = builtin_compiler().pattern(pattern)[0].sql
+    sources = sql[sql.index("FROM") :]
+    assert sources.index('"@one"') < sources.index('"@both"') < sources.index('"@two"')
+    session = session_on(NET)
+    session.provide(builtin_compiler().pattern(pattern)[0].needs)
+    ((_, plan),) = session.database.connection.execute(f"EXPLAIN (FORMAT json) {sql}").fetchall()
+    assert "HASH_JOIN" in plan
+    assert "CROSS_PRODUCT" not in plan
