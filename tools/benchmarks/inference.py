@@ -149,19 +149,19 @@ def _cold_starts(case: Case, options: Options) -> dict[str, Measure]:
     assert case.caffe2
     request, cache = _request(case, 1, 0), case.folder / "cache"
     files = "--inputs", case.inputs(1), "-o", case.folder / "result.npz"
-    commands: dict[str, Sequence[object]] = {}
-    for name, command in {
+    ours: dict[str, Sequence[object]] = {
         "`netrule run`": [*NETRULE, "run", case.caffe2, *files],
         "netrule in Python": [*_command(sys.executable, OURS, case.caffe2), request],
-    }.items():
+    }
+    commands: dict[str, Sequence[object]] = {}
+    for name, command in ours.items():
         commands[name] = ["env", f"NETRULE_CACHE_DIR={cache}", *command]
         fresh = 'NETRULE_CACHE_DIR="$(mktemp -d -p "$0")" exec "$@"'
         commands[f"{name}, empty cache"] = ["sh", "-c", fresh, case.folder, *command]
     if options.caffe2:
         commands["Caffe2"] = [*_command(options.caffe2, "Caffe2", case.caffe2), request]
-    for name, command in _commands(case, options).items():
-        if name in PEERS:
-            commands[name] = [*command, request]
+    peers = _commands(case, options)
+    commands |= {name: [*peers[name], request] for name in PEERS if name in peers}
     return {name: measure(command, 2 if options.quick else 3) for name, command in commands.items()}
 
 

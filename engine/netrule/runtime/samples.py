@@ -47,7 +47,8 @@ class Division(NamedTuple):
 
 
 class _Traffic(NamedTuple):
-    index: int
+    number: int
+    """Of the op, in the schedule."""
     touched: int
     """The bytes of one sample that the op reads and writes."""
     weights: int
@@ -70,7 +71,7 @@ def divide(
     gains = [s - op.live * batch * _HAND_OVER_PASSES for s, op in zip(saved, traffic, strict=True)]
     if max(gains) <= 0:
         return None
-    head = [schedule.ops[op.index] for op in traffic[: gains.index(max(gains)) + 1]]
+    head = [schedule.ops[op.number] for op in traffic[: gains.index(max(gains)) + 1]]
     return Division(head, batch, -(-batch // passes))
 
 

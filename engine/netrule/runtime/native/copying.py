@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from netrule.runtime.native.compiler import compiled
@@ -20,7 +22,7 @@ _MOST_SPAN_ELEMENTS = 2**13
 def copy(stage: Stage, source: View, target: View) -> bool:
     """Return whether a job was added."""
     *outer, (size, taken, made) = _axes(source, target)
-    fields: dict[str, object] = {"source": source, "result": target}
+    fields: dict[str, Any] = {"source": source, "result": target}
     if (taken, made) == (ITEM_BYTES, ITEM_BYTES) and size >= _LEAST_RUN and outer:
         kernel = compiled(pixels.map_channels, False, False, False)
         fields |= {"channels": size, "source_stride": outer[-1][1], "result_stride": outer[-1][2]}

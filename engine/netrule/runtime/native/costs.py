@@ -14,8 +14,9 @@ from netrule.runtime.native.kernels.products import ROWS
 from netrule.runtime.native.panels import Filter
 
 _PRODUCTS_PER_CYCLE = 32
-_MEMORY_BYTES_PER_CYCLE = 10
-"""For all threads together. A net's weights do not stay in cache from one run to the next."""
+_MEMORY_BYTES_PER_CYCLE = 6
+"""A net's weights do not stay in cache from one run to the next."""
+_THREADS_THAT_FILL_MEMORY = 4
 _SHARED_CACHE_BYTES_PER_CYCLE = 16
 _OWN_CACHE_BYTES = 700 << 10
 _SHARED_CACHE_BYTES = 12 << 20
@@ -23,6 +24,8 @@ _TRANSFORM_CYCLES = 4.5
 """For one vector at one point, either way."""
 _STEPS_PER_TILE = 4
 """The cost of starting and ending a tile of the product, in steps of its loop."""
+_PANEL_CYCLES = 100
+"""The cost of turning to another panel."""
 _TILES = {3: (4, 2), 5: (2,)}
 
 
@@ -61,6 +64,10 @@ def _weight_bytes(filter: Filter, depth: int, as_bf16: bool) -> int:
     return depth * filter.panel_count * filter.width * (2 if as_bf16 else 4)
 
 
+def _memory_cycles(count: int, threads: int) -> float:
+    return count / _MEMORY_BYTES_PER_CYCLE / min(threads, _THREADS_THAT_FILL_MEMORY)
+
+
 def _overlapped(work: float, waiting: float) -> float:
     return max(work, waiting) + min(work, waiting) / 4
 
@@ -70,7 +77,7 @@ def _direct(filter: Filter, window: Window, batch: int, threads: int, as_bf16: b
     pixels = batch * height * width
     padding = pixels * filter.groups * -(-filter.inputs // LANES) * _TRANSFORM_CYCLES
     work = (_product_cycles(filter, pixels, depth, as_bf16) + padding) / threads
-    waiting = _weight_bytes(filter, depth, as_bf16) / _MEMORY_BYTES_PER_CYCLE
+    waiting = _memory_cycles(_weight_bytes(filter, depth, as_bf16), threads)
     return Method(_overlapped(work, waiting), as_bf16)
 
 
@@ -93,8 +100,9 @@ def _winograd(
                 fetched += weight_bytes * blocks
             work = points * _product_cycles(filter, tiles, filter.inputs, as_bf16)
             work += points * tiles * (taken * parts + made) * _TRANSFORM_CYCLES
+            work += points * filter.panel_count * blocks * _PANEL_CYCLES
             work = _overlapped(work, fetched / _SHARED_CACHE_BYTES_PER_CYCLE)
             busiest = -(-blocks * parts // threads) * block / (tiles * parts)
             passes = blocks if weight_bytes > _SHARED_CACHE_BYTES else 1
-            waiting = weight_bytes * passes / _MEMORY_BYTES_PER_CYCLE
+            waiting = _memory_cycles(weight_bytes * passes, threads)
             yield Method(_overlapped(work * min(busiest, 1), waiting), as_bf16, tile, block, parts)

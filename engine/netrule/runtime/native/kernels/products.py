@@ -24,6 +24,9 @@ def multiply_tile(
     across = range(0, vectors * VECTOR_BYTES, VECTOR_BYTES)
     first = [c.load(bias + at) if is_final else c.value(0, VECTOR) for at in across]
     sums = [[Variable(value) for value in first] for _ in starts]
+    for row in range(rows if is_final else 0):
+        for at in across:
+            c.prefetch(result + r.result_stride * row + at)
     weights, wanted_soon = Variable(panel), Variable(ahead)
     for run in c.range(0, r.run_count):
         begin = c.word(r.runs, run)

@@ -41,4 +41,5 @@ def slide(c: Code, how: str, taps: int, stride: int, pixels: int, is_leaky: bool
                     if how == "mean":
                         total.value *= c.broadcast(r.scales + scales + (x + index) * 4)
                     c.store(target, activate(total.value) if activate else total.value, mask)
+                    c.prefetch(target + r.result_stride * pixels)
                     target += r.result_stride

@@ -44,6 +44,10 @@ def spread_tile(c: Code, outputs: int, taps: int, is_bf16: bool) -> None:
     for channel in c.range(0, r.channels, LANES):
         mask = c.first_lanes(r.channels - channel)
         tile = [c.load(start + channel * 4, mask) for start in starts]
+        # The processor does not foresee that the next tile is to the right.
+        for index, start in enumerate(starts):
+            if index % size >= size - outputs:
+                c.prefetch(start + channel * 4 + r.source_stride * outputs)
         at = target + channel * (2 if is_bf16 else 4)
         for value in _along_both_axes(spread, tile, size):
             c.store(at, c.to_bf16(value) if is_bf16 else value)
@@ -69,7 +73,9 @@ def gather_tile(c: Code, outputs: int, taps: int, is_leaky: bool) -> None:
                     result.value += c.load(r.addend + pixel * r.addend_stride + column, mask)
         for (inside, pixel), result in zip(pixels, results, strict=True):
             with c.when(inside):
-                c.store(r.result + pixel * r.result_stride + column, activate(result.value), mask)
+                target = r.result + pixel * r.result_stride + column
+                c.prefetch(target + r.result_stride * outputs)
+                c.store(target, activate(result.value), mask)
 
 
 def _pixels(c: Code, image: Value, top: Value, left: Value, size: int) -> list[tuple[Value, Value]]:
