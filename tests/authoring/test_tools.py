@@ -104,7 +104,7 @@ def test_why_not_on_a_users_rule(tmp_path):
 
 @pytest.mark.parametrize("rule", builtin_compiler().library.names("rewrite", "check"))
 def test_why_not_has_an_answer_for_every_rule(rule):
-    notes = reasons(rule, NET, 1, parameters={"types": "Relu"})
+    notes = reasons(rule, NET, 1, parameters={"types": "Relu", "supported": "Relu"})
     assert notes
     assert {id for id, _, _ in notes} <= {"fires", "not_applied", "no_match"}
 
