@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from netrule.auditing.result import Audit
-    from netrule.auditing.run import audit
+    from netrule.auditing.start import audit
     from netrule.authoring import find
     from netrule.builder import NetBuilder
     from netrule.catalog.reader import Catalog
@@ -39,7 +39,7 @@ __all__ = [
 # Imported on first use, so that `netrule --help` pays for none of them.
 _HOMES = {
     "auditing.result": ("Audit",),
-    "auditing.run": ("audit",),
+    "auditing.start": ("audit",),
     "authoring": ("find",),
     "builder": ("NetBuilder",),
     "catalog.reader": ("Catalog",),

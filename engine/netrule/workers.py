@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Self, TypeVar
 
+from netrule.collector import collector_paused
 from netrule.errors import NetruleError, error
 
 _Item = TypeVar("_Item")
@@ -19,6 +22,8 @@ _Result = TypeVar("_Result")
 Progress = Callable[[str, int, int], None]
 """Takes the name of a stage, how much of it is done, and how much there is."""
 
+FILES_PER_WORKER = 100
+"""Starting a worker costs about as much as reading these."""
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 20
 """After this a worker exits, so that none outlives a parent that was killed."""
@@ -31,13 +36,24 @@ def crash(path: Path) -> NetruleError:
     return error("failed", "the process that worked on this crashed or was killed", str(path), help)
 
 
+def _prepare(module: str) -> None:
+    # Ctrl-C reaches the whole group of processes, and the parent answers for all.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with collector_paused():
+        import_module(module)
+    gc.freeze()
+
+
 class Workers:
     """`jobs` is the number of local processes: all cores by default, and with 1 just this one."""
 
-    def __init__(self, jobs: int | None = None, cluster: str | None = None) -> None:
+    def __init__(
+        self, jobs: int | None = None, cluster: str | None = None, preload: str = "netrule"
+    ) -> None:
+        """Each local process imports the module `preload` as soon as it starts."""
         if jobs is not None and jobs < 1:
             raise error("bad_option", f"the number of jobs must be at least 1, not {jobs}")
-        self._jobs, self._cluster = jobs, cluster
+        self._jobs, self._cluster, self._preload = jobs, cluster, preload
         self._resources = ExitStack()
         self._executor: Executor | None = None
         self._deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
@@ -53,8 +69,9 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def start(self, worthwhile: int) -> None:
-        """Start the local processes. The work pays for the start of at most `worthwhile`."""
+    def start(self, items: int, worth_a_worker: int) -> None:
+        """Start as many local processes as the work pays for."""
+        worthwhile = items // worth_a_worker
         if self._executor is None and (self._jobs or worthwhile) > 1:
             from loky import cpu_count
 
@@ -111,12 +128,13 @@ class Workers:
         pool: Executor = ProcessPoolExecutor(
             self.count,
             timeout=_IDLE_SECONDS,
-            initializer=signal.signal,
-            initargs=(signal.SIGINT, signal.SIG_IGN),
+            initializer=_prepare,
+            initargs=(self._preload,),
             env=_ONE_THREAD,
         )
         self._resources.callback(pool.shutdown, kill_workers=True)  # type: ignore[call-arg]
         self._executor = pool
+        pool.submit(int)  # The processes start with the first task.
         return pool
 
     def _connect(self, address: str) -> None:

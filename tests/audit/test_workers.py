@@ -60,7 +60,7 @@ def test_an_item_that_kills_its_worker_fails_alone():
         return [2 * item for item in items]
 
     with Workers(jobs=2) as workers:
-        workers.start(2)
+        workers.start(8, 1)
         results = list(workers.map(double, [[0, 1], [2, 3], [4, 5], [6, 7]]))
     assert [batch for batch, result in results if result is None] == [[5]]
     assert sorted(n for _, result in results for n in result or ()) == [0, 2, 4, 6, 8, 12, 14]

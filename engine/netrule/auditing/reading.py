@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from netrule.auditing.records import Reader, Record, Request, stamp_of_sources
 from netrule.caching import ENGINE_DIGEST
-from netrule.catalog.layout import model_tables
 from netrule.collector import collector_paused
 from netrule.database.rows import empty_table, tables_of
 from netrule.database.sql_text import printable
@@ -19,7 +18,6 @@ from netrule.errors import Diagnostic, Place, as_error, error
 from netrule.formats.discovery import Entry, examine
 from netrule.graph.graph import Graph
 from netrule.graph.signatures import Signatures, builtin_signatures
-from netrule.graph.tables import tables
 from netrule.workers import crash
 
 _OPS_AT_ONCE = 100_000
@@ -84,8 +82,6 @@ class _Batch:
         self._signatures = builtin_signatures()
         if reader.signatures:
             self._signatures = Signatures([*self._signatures.values(), *reader.signatures])
-        skipped = {n for n, table in tables().items() if table.on_request} - {*reader.extras}
-        self._names = [name for name in model_tables() if name not in {"unreadable", *skipped}]
         self._waiting: list[_File] = []
         self._waiting_ops = 0
 
@@ -114,7 +110,7 @@ class _Batch:
     def _tabulate(self, files: Sequence[_File]) -> None:
         graphs = [file.graph for file in files if file.graph]
         try:
-            filled = tables_of(graphs, [file.number for file in files], self._names)
+            filled = tables_of(graphs, [file.number for file in files], self.reader.tables)
         except Exception as problem:
             if half := len(files) // 2:
                 self._tabulate(files[:half])

@@ -33,8 +33,9 @@ class Reader(NamedTuple):
     engine: str
     """A digest of netrule itself, which every worker must share."""
     signatures: Sequence[Signature]
+    tables: Sequence[str]
     extras: Sequence[str]
-    """The tables to fill on request."""
+    """Those of the tables that are filled only on request."""
     digest: str
 
 

@@ -15,10 +15,8 @@ from netrule.auditing.store import Store
 from netrule.caching import digest
 from netrule.formats.caffe2.file_names import VALUE_INFO, Family
 from netrule.formats.listing import Listing
-from netrule.workers import Progress, Workers
+from netrule.workers import FILES_PER_WORKER, Progress, Workers
 
-_FILES_PER_WORKER = 100
-"""Starting a worker costs about as much as reading these."""
 _LARGEST_BATCH = 64
 
 
@@ -48,7 +46,7 @@ def refresh(
     ]
     total, done, read = sum(len(request.numbers) for request in requests), 0, 0
     if requests:
-        workers.start(total // _FILES_PER_WORKER)
+        workers.start(total, FILES_PER_WORKER)
         from netrule.auditing.reading import crashed, read_files
 
         progress("reading", done, total)

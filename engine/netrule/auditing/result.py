@@ -105,7 +105,7 @@ class Audit:
     """For each target, the op types that it cannot run, the one that blocks most models first."""
     counts: Counts
     tables: Callable[[], AbstractContextManager[duckdb.DuckDBPyConnection]] = field(repr=False)
-    """Opens the catalog's tables. The file is not held otherwise, so that others can use it."""
+    """Opens the catalog, which is not held otherwise. Without `db`, unused tables are empty."""
     sources: Sequence[Path] = field(default=(), repr=False)
     """The files that it read, which a report never replaces."""
     fail_on: str = "error"

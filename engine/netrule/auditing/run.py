@@ -1,88 +1,40 @@
-"""An audit from end to end: list the files, read what changed, check it, and judge the findings."""
+"""Carry out an audit: read what changed, check it, and judge the findings."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
-from dataclasses import replace
 from pathlib import Path
 
-from netrule.arguments import PathLike, texts
 from netrule.auditing import summary
 from netrule.auditing.checking import check
-from netrule.auditing.config import Config, find_config, read_config
+from netrule.auditing.config import Config
 from netrule.auditing.records import Reader, Record
 from netrule.auditing.refresh import refresh
-from netrule.auditing.result import SEVERITIES, Audit, Check, Counts
+from netrule.auditing.result import Audit, Check, Counts
 from netrule.auditing.selection import Selection, select
 from netrule.auditing.store import Store
 from netrule.auditing.verdict import File, judge
 from netrule.caching import ENGINE_DIGEST, digest
-from netrule.catalog.connection import Connection, log_of, open_catalog, reporting_failure
+from netrule.catalog.connection import Connection, open_catalog, reporting_failure
+from netrule.catalog.layout import model_tables
 from netrule.collector import collector_paused
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
-from netrule.formats.listing import Listing, walk
+from netrule.formats.listing import Listing
 from netrule.graph.tables import tables
 from netrule.language.library import builtin_library
 from netrule.workers import Progress, Workers
 
-
-def audit(
-    *paths: PathLike,
-    db: PathLike | None = None,
-    rules: PathLike | Iterable[PathLike] = (),
-    select: str | Iterable[str] = (),
-    ignore: str | Iterable[str] = (),
-    targets: PathLike | Iterable[PathLike] = (),
-    weights: bool = False,
-    parameters: Mapping[str, object] | None = None,
-    baseline: PathLike | None = None,
-    update_baseline: bool = False,
-    fail_on: str | None = None,
-    fill: str | Iterable[str] = (),
-    config: PathLike | bool = True,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    progress: Progress | None = None,
-) -> Audit:
-    """Check every model in files and folder trees. With `db`, keep their tables in that file.
-
-    `config` is a file, True for the nearest one, or False for none. The other options add to it,
-    except `select`, `baseline` and `fail_on`, which replace its own.
-    """
-    if not paths:
-        raise error("bad_option", "an audit needs at least one file or folder")
-    roots = list(map(Path, paths))
-    if isinstance(config, bool):
-        stated = find_config(roots) if config else Config()
-    else:
-        stated = read_config(Path(config))
-    settings = replace(
-        stated,
-        rules=[*stated.rules, *texts(rules)],
-        select=texts(select) or stated.select,
-        ignore=[*stated.ignore, *texts(ignore)],
-        targets=[*stated.targets, *texts(targets)],
-        weights=weights or stated.weights,
-        parameters={**stated.parameters, **(parameters or {})},
-        baseline=os.fspath(baseline) if baseline else stated.baseline,
-        fail_on=fail_on or stated.fail_on,
-    )
-    if settings.fail_on not in SEVERITIES:
-        raise error("bad_option", f"a severity is one of {', '.join(SEVERITIES)}, not {fail_on}")
-    if update_baseline and not settings.baseline:
-        raise error("bad_option", "there is no baseline to update", help="name one with --baseline")
-    catalog = None if db is None else Path(db)
-    with Workers(jobs, cluster) as workers:
-        run = _Run(roots, settings, catalog, workers, progress or (lambda *_: None))
-        return run.result(texts(fill), update_baseline)
+_REPORTED = {"models", "nets", "ops", "blobs", "edges", "ports"}
+"""The tables that findings and reports use."""
 
 
-class _Run:
+class Run:
     def __init__(
         self,
         roots: Sequence[Path],
+        listings: Mapping[Path, Listing],
         config: Config,
         db: Path | None,
         workers: Workers,
@@ -90,12 +42,12 @@ class _Run:
     ) -> None:
         self.roots, self.config, self.db = roots, config, db
         self.workers, self.progress = workers, progress
-        self.listings = _listings(roots, config, db)
+        self.listings = listings
         self.selection = select(config)
         self.checks = _described(self.selection, config)
 
     def result(self, fill: Sequence[str], update_baseline: bool) -> Audit:
-        reader = _reader(self.selection, fill)
+        reader = _reader(self.selection, fill, is_kept=self.db is not None)
         with ExitStack() as held, reporting_failure(self.db):
             connection = held.enter_context(closing(open_catalog(self.db, writes=True)))
             store = Store(connection)
@@ -153,16 +105,6 @@ class _Run:
         )
 
 
-def _listings(roots: Sequence[Path], config: Config, db: Path | None) -> dict[Path, Listing]:
-    listings = walk(roots, config.matcher(config.exclude) if config.exclude else None)
-    # Besides being no model, the catalog would lose its lock if this process opened and closed it.
-    for own in (db.resolve(), log_of(db.resolve())) if db else ():
-        if listing := listings.get(own.parent):
-            listing.wanted.discard(own.name)
-            listing.stamps.pop(own.name, None)
-    return listings
-
-
 def _shown_paths(listings: Mapping[Path, Listing], records: Sequence[Record]) -> dict[str, str]:
     """Return, by its real path, the user's spelling of each file that a finding can be in."""
     folders = {str(real): listing.folder for real, listing in listings.items()}
@@ -188,7 +130,7 @@ def _described(selection: Selection, config: Config) -> dict[str, Check]:
     }
 
 
-def _reader(selection: Selection, fill: Sequence[str]) -> Reader:
+def _reader(selection: Selection, fill: Sequence[str], is_kept: bool) -> Reader:
     on_request = {name for name, table in tables().items() if table.on_request}
     for name in fill:
         if name not in on_request:
@@ -197,4 +139,6 @@ def _reader(selection: Selection, fill: Sequence[str]) -> Reader:
     needed = set(fill).union(*(chosen.tables for chosen in selection.checks.values()))
     # Some tables come from the built-in rules of conversion and of lowering.
     version = digest(ENGINE_DIGEST, builtin_library().digest, selection.signature_texts)
-    return Reader(ENGINE_DIGEST, selection.signatures, sorted(needed & on_request), version)
+    needed |= set(model_tables()) - on_request if is_kept else _REPORTED
+    filled = [name for name in model_tables() if name in needed and name != "unreadable"]
+    return Reader(ENGINE_DIGEST, selection.signatures, filled, sorted(needed & on_request), version)

@@ -12,6 +12,7 @@ from typing import Any
 
 import duckdb
 
+from netrule.catalog import log_of
 from netrule.catalog.layout import FORMAT_VERSION, STORE, creation, model_tables, own_tables
 from netrule.database.instances import lock
 from netrule.database.sql_text import literal
@@ -114,10 +115,6 @@ def _create(path: Path) -> None:
     finally:
         for leftover in (draft, log_of(draft)):
             leftover.unlink(missing_ok=True)
-
-
-def log_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.wal")
 
 
 def _check_layout(connection: Connection, path: Path) -> None:

@@ -111,7 +111,7 @@ def _mirror(
             else:
                 tasks.append([(path, destinations[path], stamp)])
         journal.begin()
-        workers.start(len(tasks) // 2)
+        workers.start(len(tasks), 2)
         report("writing", len(outcomes), len(found))
         for ((path, destination, stamp),), result in workers.map(partial(_make, recipe), tasks):
             outcome, files = result or _failure(path, crash(path))

@@ -13,7 +13,7 @@ from netrule.errors import Diagnostic, NetruleError, error
 from netrule.formats.caffe2.file_names import Family
 from netrule.formats.discovery import examine
 from netrule.formats.listing import stamp_of, walk
-from netrule.workers import Workers, crash
+from netrule.workers import FILES_PER_WORKER, Workers, crash
 
 _FAMILIES_AT_ONCE = 32
 
@@ -44,7 +44,7 @@ def _families(tree: Path, out: Path) -> Iterator[tuple[Family, list[str]]]:
 
 def discover(tree: Path, out: Path, workers: Workers) -> list[Found]:
     families = list(_families(tree, out))
-    workers.start(len(families) // _FAMILIES_AT_ONCE)
+    workers.start(len(families), FILES_PER_WORKER)
     steps = range(0, len(families), _FAMILIES_AT_ONCE)
     found: list[Found] = []
     for batch, result in workers.map(_survey, [families[i : i + _FAMILIES_AT_ONCE] for i in steps]):
