@@ -1,5 +1,7 @@
 """Queries are skipped only if they have no rows, and those that run join by ids."""
 
+import json
+
 import pytest
 
 from netrule import find
@@ -82,13 +84,33 @@ def test_structure_is_there_when_a_later_query_asks():
     ).fetchall()
 
 
-def test_ops_are_joined_in_a_connected_order_and_never_by_shape():
-    pattern = "one: a = Relu(x), two: b = Tanh(z), both: y = Sub(a, b), x.dims == z.dims"
-    sql = builtin_compiler().pattern(pattern)[0].sql
-    sources = sql[sql.index("FROM") :]
-    assert sources.index('"@one"') < sources.index('"@both"') < sources.index('"@two"')
-    session = session_on(NET)
-    session.provide(builtin_compiler().pattern(pattern)[0].needs)
-    ((_, plan),) = session.database.connection.execute(f"EXPLAIN (FORMAT json) {sql}").fetchall()
-    assert "HASH_JOIN" in plan
-    assert "CROSS_PRODUCT" not in plan
+def steps(node):
+    yield node
+    for child in node.get("children", ()):
+        yield from steps(child)
+
+
+@pytest.fixture(scope="module")
+def long_net():
+    blocks = (
+        f"a{n} = Mul(v{n}, k)\nb{n} = Add(v{n}, k)\nv{n + 1} = Mul(a{n}, b{n})" for n in range(500)
+    )
+    return read_listing("\n".join(["v0 = input([1, 2])", "k = weight([2])", *blocks]))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "a = Mul(x, const k), b = Add(z, const j), y = Mul(a, b), x.dims == y.dims",
+        "a = Mul(x, const k), b = Add(z, const j), y = Mul(a, b), x.dims == z.dims",
+        "a = Mul(x, k), y = Mul(a, b), b = Add(z, j), x.read_count == count(r for reads(r, x))",
+    ],
+)
+def test_ops_are_joined_by_their_blobs(long_net, pattern):
+    session = session_on(long_net)
+    query, _ = session.compiler.pattern(pattern)
+    session.provide(query.needs)
+    explain = f"EXPLAIN (ANALYZE, FORMAT json) {query.sql}"
+    ((_, plan),) = session.database.connection.execute(explain).fetchall()
+    sizes = [step.get("intermediate_rows", 0) for step in steps(json.loads(plan)["operator"][0])]
+    assert 500 <= max(sizes) <= 10_000

@@ -12,7 +12,6 @@ from netrule.errors import NetruleError, Place
 from netrule.graph.tables import ENTITY_TABLES
 from netrule.language import syntax as s
 from netrule.language.compiler import Compiler
-from netrule.language.query import QueryBuilder
 from netrule.matching.session import Session
 
 Known = Mapping[str, tuple[Any, str]]
@@ -87,7 +86,7 @@ class Prober:
 
     def _ordered(self, clauses: Sequence[s.Node], known: Known) -> list[s.Node]:
         """Order patterns and atoms outwards from what is known. Conditions follow them."""
-        rest = QueryBuilder(self._compiler, known).add_clauses(clauses)
+        rest = self._compiler.binding_order(clauses, known)
         waiting = []
         while rest and (isinstance(rest[0], s.Op) or self._is_atom(rest[0])):
             waiting.append(rest.pop(0))
@@ -106,7 +105,7 @@ class Prober:
 
     def _compiles(self, clauses: Sequence[s.Node], known: Known) -> bool:
         try:
-            QueryBuilder(self._compiler, known).add_clauses(clauses)
+            self._compiler.binding_order(clauses, known)
         except NetruleError:
             return False
         return True

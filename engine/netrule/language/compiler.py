@@ -169,6 +169,14 @@ class Compiler:
 
         return compile_matches(self, clauses, place, extra, known)
 
+    def binding_order(
+        self, clauses: Sequence[s.Node], known: Mapping[str, tuple[Any, str]]
+    ) -> list[s.Node]:
+        """Return clauses in an order that binds each variable before it is used."""
+        from netrule.language.query import QueryBuilder
+
+        return QueryBuilder(self, known).add_clauses(clauses)
+
     def needs_of_sql(self, sql: str) -> Needs:
         """Return the tables and relations that a query names, or that a column is named like."""
         words = sql_text.words(sql)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.sql import visitors
 
 from netrule.database.sql_text import identifier, literal
 from netrule.graph.signatures import Signature
@@ -158,9 +160,14 @@ class Scope:
 
     def select(self, *columns: Any) -> Any:
         sources = [source.joined for source in self._join_order()]
-        statement = sa.select(*columns).select_from(*sources)
-        comparisons = map(_as_condition, self.comparisons)
-        statement = statement.where(*self.conditions, *comparisons, *self._same_model())
+        conditions = [*self.conditions, *map(_as_condition, self.comparisons), *self._same_model()]
+        asking = list(filter(_has_subquery, conditions))
+        if asking and len(sources) > 1:
+            # DuckDB may number the rows for a subquery before WHERE, so the joins go in ON.
+            plain = sa.and_(sa.true(), *(c for c in conditions if not _has_subquery(c)))
+            product = reduce(lambda left, right: left.join(right, sa.true()), sources[:-1])
+            sources, conditions = [product.join(sources[-1], plain)], asking
+        statement = sa.select(*columns).select_from(*sources).where(*conditions)
         return statement.correlate_except(*sources, *self._tables()) if self.outer else statement
 
     def _join_order(self) -> list[Source]:
@@ -197,6 +204,10 @@ class Scope:
                 models.setdefault(None if part in outside else part, source.model)
         first, *others = models.values() or [None]
         return [first == other for other in others]
+
+
+def _has_subquery(condition: Any) -> bool:
+    return any(isinstance(part, sa.ScalarSelect) for part in visitors.iterate(condition))
 
 
 def _as_condition(comparison: Value) -> Any:
