@@ -103,7 +103,7 @@ def long_net():
     [
         "a = Mul(x, const k), b = Add(z, const j), y = Mul(a, b), x.dims == y.dims",
         "a = Mul(x, const k), b = Add(z, const j), y = Mul(a, b), x.dims == z.dims",
-        "a = Mul(x, k), y = Mul(a, b), b = Add(z, j), x.read_count == count(r for reads(r, x))",
+        "a = Mul(x, const k), y = Mul(a, b), b = Add(z, j), count(r for reads(r, x)) == 2",
     ],
 )
 def test_ops_are_joined_by_their_blobs(long_net, pattern):
