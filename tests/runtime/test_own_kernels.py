@@ -9,7 +9,8 @@ import pytest
 
 import netrule
 from netrule.runtime import Runner
-from netrule.runtime.native import bindings, costs
+from netrule.runtime.native import costs
+from netrule.runtime.native.bindings import products
 from netrule.runtime.native.toom_cook import transforms
 from runtime import random_nets
 from runtime.building import (
@@ -22,6 +23,7 @@ from runtime.building import (
     outcome,
     program,
 )
+from runtime.onnx_text import agreeing_runner, model_of
 from runtime.random_nets import CASES, image
 from support.op_nets import op
 
@@ -40,7 +42,8 @@ OPENING_WEIGHTS = {"seed_w": normal(1, 1), "seed_b": normal(1)}
 
 @pytest.fixture(autouse=True)
 def for_any_size(monkeypatch):
-    monkeypatch.setattr(bindings, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(products, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(products, "_LEAST_SHARE_INSIDE", 0)
 
 
 def load(ops, weights, outputs="y"):
@@ -75,7 +78,7 @@ def force(monkeypatch, random, tile, as_bf16=False):
         parts = random.randint(1, filter.panel_count)
         return costs.Method(0, as_bf16 and filter.inputs % 2 == 0, tile, block, parts)
 
-    monkeypatch.setattr(bindings, "cheapest", chosen)
+    monkeypatch.setattr(products, "cheapest", chosen)
 
 
 @pytest.mark.parametrize(("tile", "taps"), [(0, 1), (0, 3), (2, 3), (4, 3), (2, 5)])
@@ -276,3 +279,26 @@ def test_a_single_run_neither_fuses_nor_compiles():
     assert_close(runner.run(inputs), model.compile(backend="numpy").run(inputs))
     assert {(row.backend, row.fused_into) for row in runner.plan()} == {("onednn", None)}
     assert not any(name.startswith("netrule") for name in implementations(runner))
+
+
+@pytest.mark.parametrize("columns", [1, 5, 16, 37])
+@pytest.mark.parametrize("leading", [(1,), (3,), (2, 1, 1), (1, 4, 3)])
+@pytest.mark.parametrize("mask_is_fed", [True, False])
+def test_masked_softmax(columns, leading, mask_is_fed):
+    mask = normal(*leading, columns)
+    mask[..., 1::3], mask[..., 2::6] = -np.inf, np.finfo(np.float32).min
+    feeds, weights = {"x": normal(2, 4, 3, 8)}, {"w": normal(8, columns) * 5}
+    (feeds if mask_is_fed else weights)["mask"] = mask
+    model = model_of("s = MatMul(x, w)  t = Add(mask, s)  y = Softmax(t)", feeds, weights)
+    runner = agreeing_runner(model, feeds)
+    assert "netrule:softmax" in implementations(runner)
+    assert not runner.run(feeds)["y"][..., 1::3].any()
+
+
+def test_winograd_rounds_nearly_as_little_as_the_direct_product():
+    x, w = normal(1, 64, 28, 28), normal(64, 64, 3, 3) / 24
+    runner = load([op("Conv", "x w", "y", kernel=3)], {"w": w}).compile()
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (2, 3))
+    exact = np.einsum("nchwij,ocij->nohw", windows, w.astype(float), optimize=True)
+    assert abs(runner.run({"x": x})["y"] - exact).max() < 3e-6 * abs(exact).max()
+    assert implementations(runner) == {"netrule:winograd(4,3)"}

@@ -67,7 +67,8 @@ def unrunnable_ops(program: Program, ops: Iterable[Op] | None = None) -> list[Di
     for (type, problem), (first, *others) in places.items():
         subject = f"{first} and {len(others)} more like it" if others else first
         message = f"{subject} cannot run: {problem or f'there is no kernel for {type}'}"
-        help = None if problem else f'add one with netrule.runtime.register_kernel("{type}", ...)'
+        call = f'netrule.register_kernel("{type}", ...)'
+        help = None if problem else f"add one with {call}, in a command by --kernels FILE.py"
         diagnostics.append(Diagnostic("cannot_run", message, Place(program.path), help))
     return diagnostics
 

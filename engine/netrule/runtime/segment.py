@@ -19,7 +19,7 @@ from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, TensorType, type_of
 from netrule.ops.fallback import Chosen, choose_kernel, has_reference
 from netrule.ops.inference import infer_op
-from netrule.ops.registry import Known, OpError, is_onnx
+from netrule.ops.registry import Known, OpError, find_kernel, is_onnx
 from netrule.runtime.constants import Constant, is_concrete
 from netrule.runtime.joins import Slot, slots_of
 from netrule.runtime.kernels import Kernel, OpFailure, kernel_for
@@ -152,7 +152,7 @@ class SegmentBuilder:
 
     def _choose(self, op: Op) -> Chosen:
         known = [] if op.nets else [self._known(op, blob) for blob in op.inputs]
-        if not has_reference(op) and (op.nets or op.kind is None):
+        if not has_reference(op) and (op.nets or find_kernel(op.kind) is None):
             kernel = kernel_for(op)
             assert kernel is not None
             return Chosen(kernel, ())

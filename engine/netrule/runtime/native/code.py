@@ -253,6 +253,11 @@ class Code:
         indices = ", ".join(f"i32 {lane}" for lane in lanes)
         return self.emit(type, f"shufflevector {first}, {second}, <{len(lanes)} x i32> <{indices}>")
 
+    def times_power_of_two(self, vector: Value, exponent: Value) -> Value:
+        all_lanes, usual_rounding = self.value(-1, "i16"), self.value(4, "i32")
+        arguments = vector, exponent, vector, all_lanes, usual_rounding
+        return self.intrinsic(VECTOR, "x86.avx512.mask.scalef.ps.512", *arguments)
+
     def to_bf16(self, vector: Value) -> Value:
         halves = self.intrinsic(_HALVES, "x86.avx512bf16.cvtneps2bf16.512", vector)
         return self.cast("bitcast", halves, f"<{LANES} x i16>")

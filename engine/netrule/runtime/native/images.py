@@ -9,12 +9,11 @@ import numpy as np
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array
-from netrule.runtime.native.compiler import compiled
+from netrule.runtime.native.compiler import Kernel, compiled
 from netrule.runtime.native.jobs import Job, Record
 from netrule.runtime.native.kernels import pixels
 from netrule.runtime.onednn.arena import View
-from netrule.runtime.onednn.bindings.images import image_order
-from netrule.runtime.onednn.layout import ITEM_BYTES, Layout, Shape, plain
+from netrule.runtime.onednn.layout import ITEM_BYTES, Layout, Order, Shape, plain
 from netrule.runtime.onednn.stage import Stage
 
 MOST_STREAMS = 8
@@ -52,13 +51,13 @@ class Image(NamedTuple):
         return self.batch * self.height * self.width
 
 
-def as_image(view: View, order: tuple[int, ...]) -> Image:
+def as_image(view: View, order: Order) -> Image:
     image = Image.over(view, view.layout.transposed(order))
     assert image is not None
     return image
 
 
-def read_image(stage: Stage, blob: int, order: tuple[int, ...]) -> Image:
+def read_image(stage: Stage, blob: int, order: Order) -> Image:
     """Return a blob as an image, where it lies if that will do. `order` puts its channels last."""
     if stage.holds(blob):
         view = stage.held(blob)
@@ -67,12 +66,23 @@ def read_image(stage: Stage, blob: int, order: tuple[int, ...]) -> Image:
     return as_image(stage.read(blob, order), order)
 
 
-def result_image(stage: Stage, op: Op, shape: Shape) -> Image:
-    order = image_order(op, len(shape))
-    return as_image(stage.home(op.outputs[0], order) or stage.new(shape, order), order)
+def result_image(
+    stage: Stage,
+    op: Op,
+    shape: Shape,
+    order: Order,
+    blob: int | None = None,
+    image: Image | None = None,
+) -> Image:
+    """Return the result's place: in a later Concat, over the `image` of an input `blob`, or new."""
+    if home := stage.home(op.outputs[0], order):
+        return as_image(home, order)
+    if blob is not None and image and stage.may_overwrite(blob, image.view):
+        return image
+    return as_image(stage.new(shape, order), order)
 
 
-def add_job(stage: Stage, kernel: Any, items: Array, name: str = "", **fields: Any) -> None:
+def add_job(stage: Stage, kernel: Kernel, items: Array, name: str = "", **fields: Any) -> None:
     record = Record(kernel, items=items, **fields)
     stage.add(Job(stage.device, record, len(items), stage.device.threads), name)
 
@@ -113,7 +123,7 @@ def channel_fields(source: Image, result: Image) -> dict[str, Any]:
     }
 
 
-def staged(stage: Stage, blob: int, order: tuple[int, ...], pads: Pads, as_bf16: bool) -> Image:
+def staged(stage: Stage, blob: int, order: Order, pads: Pads, as_bf16: bool) -> Image:
     """Return a blob as an image with zeros around it, in bfloat16 if asked."""
     shape = stage.shape(blob)
     has_planes = len(shape) == 4 and stage.order(blob) == plain(4) != order

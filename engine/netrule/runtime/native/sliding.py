@@ -16,6 +16,7 @@ from netrule.runtime.onednn.layout import ITEM_BYTES
 from netrule.runtime.onednn.stage import Stage
 
 _WIDEST = 7
+_MOST_PIXELS = 7
 
 
 def can_slide(window: Window) -> bool:
@@ -72,7 +73,7 @@ def _slide(
     starts = (np.arange(source.batch)[:, None] * source.height + tops) * tap_stride
     scales = np.arange(result.height) * result.width * ITEM_BYTES
     rows = table(starts, first_taps, end_taps, scales)
-    pixels = next(count for count in (7, 4, 1) if count <= result.width)
+    pixels = -(-result.width // -(-result.width // _MOST_PIXELS))
     variant = how, window.kernel[1], window.strides[1], pixels, "slope" in fields
     add_job(
         stage,

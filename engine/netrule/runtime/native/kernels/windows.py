@@ -28,6 +28,10 @@ def slide(c: Code, how: str, taps: int, stride: int, pixels: int, is_leaky: bool
                 for y in c.range(first_tap, end_tap):
                     start = r.source + source + y * r.tap_stride + offset
                     line = [c.load(has.choose(start + at, r.padding), mask) for has, at in places]
+                    # The last rows of the window are those that no earlier window has read.
+                    with c.when(end_tap - y < stride + 1):
+                        for _, at in places[-pixels * stride :]:
+                            c.prefetch(start + at + r.source_stride * (pixels * stride))
                     for tap in range(taps):
                         if how == "weigh":
                             weight = c.load(r.weights + (y * taps + tap) * r.weight_stride + offset)

@@ -126,10 +126,15 @@ def _softmax(stage: Stage, op: Op, shape: Shape) -> View:
     return _softmax_of(stage, op.inputs[0], op.kind, op.args["axis"])
 
 
+def scores_and_mask(stage: Stage, op: Op, shape: Shape) -> tuple[int, int]:
+    first, second = op.inputs
+    if stage.shape(first) != shape or (stage.holds(second) and stage.shape(second) == shape):
+        return second, first
+    return first, second
+
+
 def _masked_softmax(stage: Stage, op: Op, shape: Shape) -> View:
-    scores, mask = op.inputs
-    if stage.shape(scores) != shape or (stage.holds(mask) and stage.shape(mask) == shape):
-        scores, mask = mask, scores
+    scores, mask = scores_and_mask(stage, op, shape)
     if op.args["axis"] % len(shape) == len(shape) - 1:
         mask = stage.as_mask(mask)
     total = stage.temporary(add(stage, scores, mask, shape, None))

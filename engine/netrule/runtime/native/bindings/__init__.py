@@ -1,0 +1,23 @@
+"""Which ops run on our own kernels. A binding returns None to leave its op to oneDNN."""
+
+from __future__ import annotations
+
+from netrule.graph.program import Op
+from netrule.runtime.native.bindings import between, products
+from netrule.runtime.onednn.arena import View
+from netrule.runtime.onednn.layout import Shape
+from netrule.runtime.onednn.stage import Stage
+
+
+def bind_native(stage: Stage, op: Op, shape: Shape) -> View | None:
+    if not stage.device.has_avx512 or stage.device.is_hasty:
+        return None
+    if op.kind in products.BINDINGS:
+        return products.BINDINGS[op.kind](stage, op, shape)
+    if (
+        op.kind in between.BINDINGS
+        and stage.has_jobs
+        and (len(shape) == 4 or op.kind == "ReduceMean")
+    ):
+        return between.BINDINGS[op.kind](stage, op, shape)
+    return None

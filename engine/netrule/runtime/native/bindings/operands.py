@@ -1,0 +1,34 @@
+"""What bindings make of constants and activations."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from netrule.graph.tensors import Array
+from netrule.ops.window import Window
+from netrule.runtime.onednn.device import Eltwise
+from netrule.runtime.onednn.library import Algorithm
+from netrule.runtime.onednn.stage import Stage
+
+UNLIMITED = {"low": -math.inf, "high": math.inf}
+ONE_PIXEL = Window((1, 1), (1, 1), (1, 1), (0, 0), (0, 0), (1, 1))
+
+
+def fields_of(function: Eltwise | None) -> dict[str, float] | None:
+    """Return the fields that make a kernel apply the function, if it can."""
+    if function is None:
+        return UNLIMITED
+    algorithm, alpha, beta = function
+    if algorithm == Algorithm.RELU:
+        return {"slope": float(alpha)} if alpha else {"low": 0.0, "high": math.inf}
+    return {"low": float(alpha), "high": float(beta)} if algorithm == Algorithm.CLIP else None
+
+
+def finite_values(stage: Stage, blobs: list[int]) -> list[Array] | None:
+    """Return the flat values of the blobs, if all are finite constants."""
+    if not all(blob in stage.constants for blob in blobs):
+        return None
+    values = [stage.constants[blob].read().ravel() for blob in blobs]
+    return values if all(np.isfinite(value).all() for value in values) else None

@@ -1,0 +1,56 @@
+"""The softmax of rows of scores plus rows of a mask, while each row is in cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from netrule.runtime.native.code import LANES, VECTOR, Code, Value, Variable
+
+# Floats of this size have no fraction, so adding it rounds.
+_WHOLE = 1.5 * 2**23
+# The first part has so few bits that its product with an exponent is exact.
+_LN_2 = 0.693359375, math.log(2) - 0.693359375
+_TERMS = 8
+_VANISHING = -200
+
+
+def masked_softmax(c: Code) -> None:
+    """An item is a range of rows. The table `mask_rows` has the offset of each one's mask."""
+    r, (item, _) = c.record, c.parameters(2)
+    for row in c.range(*c.row(r.items, item, 2)):
+        scores, result = (start + row * r.columns * 4 for start in (r.source, r.result))
+        mask, largest = r.mask + c.word(r.mask_rows, row), Variable(c.value(-math.inf, VECTOR))
+        for column in c.range(0, r.columns, LANES):
+            lanes, at = c.first_lanes(r.columns - column), column * 4
+            x = c.load(scores + at, lanes) + c.load(mask + at, lanes)
+            largest.value = lanes.choose(x.at_least(largest.value), largest.value)
+        top, total = _across(c, largest.value, Value.at_least), Variable(c.value(0, VECTOR))
+        for column in c.range(0, r.columns, LANES):
+            lanes, at = c.first_lanes(r.columns - column), column * 4
+            x = _exp(c, c.load(scores + at, lanes) + c.load(mask + at, lanes) - top)
+            c.store(result + at, x, lanes)
+            total.value += lanes.choose(x, 0)
+        factor = c.value(1, VECTOR) / _across(c, total.value, Value.__add__)
+        for column in c.range(0, r.columns, LANES):
+            lanes, at = c.first_lanes(r.columns - column), column * 4
+            c.store(result + at, c.load(result + at, lanes) * factor, lanes)
+
+
+def _across(c: Code, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """Return all lanes combined, in each lane."""
+    for distance in (8, 4, 2, 1):
+        partners = c.shuffle(vector, vector, [lane ^ distance for lane in range(LANES)])
+        vector = combine(vector, partners)
+    return vector
+
+
+def _exp(c: Code, x: Value) -> Value:
+    """For x up to 0: exp(x) = 2**n * exp(x - n ln 2), with Taylor's series for that small rest."""
+    x = x.at_least(_VANISHING)
+    exponent = x * (1 / math.log(2)) + _WHOLE - _WHOLE
+    rest = x - exponent * _LN_2[0] - exponent * _LN_2[1]
+    series = c.value(1 / math.factorial(_TERMS - 1), VECTOR)
+    for power in reversed(range(_TERMS - 1)):
+        series = series * rest + 1 / math.factorial(power)
+    return c.times_power_of_two(series, exponent)
