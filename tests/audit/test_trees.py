@@ -6,7 +6,7 @@ import pytest
 
 import netrule
 from support.command_line import netrule_command
-from support.repositories import LFS_POINTER, write, write_caffe2, write_onnx
+from support.repositories import LFS_POINTER, SOUND_TEXT, write, write_caffe2, write_onnx
 
 
 @pytest.fixture
@@ -73,3 +73,26 @@ def test_one_models_folder_is_no_tree(tree):
     for _ in range(2):
         result = netrule_command("optimize", tree / "alone", "-o", tree / "alone/out")
         assert "3 ops before, 2 after" in result.err
+
+
+@pytest.mark.parametrize("work", [netrule.optimize_all, netrule.convert_all])
+def test_no_two_results_share_a_place(tmp_path, work):
+    tree = tmp_path / "in"
+    for name in ("x.onnx", "x.bin", "x.bin.onnx"):
+        write_onnx(tree / name, format="protobuf")
+    for name in ("m.pbtxt", "m.pbtxt.pbtxt", "m.prototxt"):
+        write(tree / name, f'name: "{name}" {SOUND_TEXT}')
+    for status in ("written", "kept"):
+        outcomes = work(tree, tmp_path / "out", verify=False, jobs=1)
+        made = [outcome for outcome in outcomes if outcome.status != "skipped"]
+        assert statuses(made) == [status] * len({outcome.destination for outcome in made})
+
+
+def test_a_link_never_leads_a_result_onto_another_input(tmp_path):
+    write_onnx(tmp_path / "in/a/m.onnx", ["Tanh"])
+    other = write_onnx(tmp_path / "in/b/m.onnx")
+    before = other.read_bytes()
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a").symlink_to(other.parent)
+    outcomes = netrule.optimize_all(tmp_path / "in", tmp_path / "out", jobs=1)
+    assert (statuses(outcomes), other.read_bytes()) == (["failed", "written"], before)

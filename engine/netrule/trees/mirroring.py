@@ -13,7 +13,7 @@ from netrule.errors import Diagnostic, NetruleError, as_error, error
 from netrule.formats.discovery import open_model
 from netrule.model import Model, load
 from netrule.trees.journal import Journal
-from netrule.trees.survey import destinations_of, discover
+from netrule.trees.survey import destinations_of, discover, onto_inputs
 from netrule.workers import Progress, Workers, crash
 
 
@@ -100,12 +100,15 @@ def _mirror(
     with workers:
         found = discover(tree, out, workers)
         destinations = destinations_of(found, root, out.resolve(), recipe.converts)
+        refused = onto_inputs(found, destinations)
         outcomes, tasks = [], []
-        for path, format, stamp, problems in found:
+        for path, format, stamp, problems, _ in found:
             if recipe.converts and format == "onnx":
                 outcomes.append(Outcome(path, None, "skipped"))
             elif problems:
                 outcomes.append(Outcome(path, None, "failed", diagnostics=problems))
+            elif path in refused:
+                outcomes.append(_failure(path, _among_inputs(tree, destinations[path]))[0])
             elif figures := journal.recall(destinations[path], stamp):
                 outcomes.append(Outcome(path, destinations[path], "kept", *figures))
             else:
@@ -149,8 +152,12 @@ def _check_places(tree: Path, out: Path, journal: Journal) -> None:
         raise error("unwritable_file", "a tree of models is written to a folder", str(out))
     is_among_inputs = target.is_relative_to(root) and target.exists() and any(target.iterdir())
     if root.is_relative_to(target) or (is_among_inputs and not journal.path.exists()):
-        message = f"writing here could replace the models of {tree}"
-        raise error("output_is_input", message, str(out), "choose a new folder")
+        raise _among_inputs(tree, out)
+
+
+def _among_inputs(tree: Path, place: Path) -> NetruleError:
+    message = f"writing here could replace the models of {tree}"
+    return error("output_is_input", message, str(place), "choose a new folder")
 
 
 def _make(recipe: _Recipe, tasks: Sequence[tuple[Path, Path, str]]) -> tuple[Outcome, list[Path]]:

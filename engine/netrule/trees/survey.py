@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ class Found(NamedTuple):
     format: str | None
     stamp: str
     problems: Sequence[Diagnostic]
+    sources: Sequence[Path] = ()
+    """The real paths of its files."""
 
 
 def is_one_net(folder: Path, out: Path) -> bool:
@@ -67,6 +70,7 @@ def _survey(families: Sequence[tuple[Family, list[str]]]) -> list[Found]:
             format,
             digest([(str(p), stamp_of(p)) for p in model.depends_on] if model else None),
             problem.diagnostics if problem else (),
+            [Path(os.path.realpath(p)) for p in (model.sources if model else [path])],
         )
         for path, format, model, problem in entries
         if model or (problem and problem not in explained and not _is_foreign(problem))
@@ -88,14 +92,34 @@ def destinations_of(
     destinations = {}
     for folder, items in folders.items():
         mirror = out / folder.relative_to(root)
-        stems = Counter(item.path.stem.lower() for item in items)
-        for path, format, *_ in items:
-            is_free = stems[path.stem.lower()] == 1 and not (folder / path.stem).is_dir()
-            name = path.stem if is_free else path.name
-            if format == "onnx" and path.suffix.lower() == ".onnx":
-                destinations[path] = mirror / path.name
-            elif format == "onnx" or converts:
-                destinations[path] = mirror / f"{name}.onnx"
-            else:
-                destinations[path] = mirror if len(items) == 1 else mirror / name
+        if len(items) == 1 and items[0].format == "caffe2" and not converts:
+            destinations[items[0].path] = mirror
+        else:
+            destinations |= {path: mirror / name for path, name in _names(items, converts)}
     return destinations
+
+
+def _names(items: Sequence[Found], converts: bool) -> Iterator[tuple[Path, str]]:
+    """Name the results of one folder, so that no two clash, even where case is ignored."""
+    own = {i.path for i in items if i.format == "onnx" and i.path.suffix.lower() == ".onnx"}
+    yield from ((path, path.name) for path in own)
+    taken = {path.name.lower() for path in own}
+    stems = Counter(item.path.stem.lower() for item in items)
+    for path, format, *_ in (item for item in items if item.path not in own):
+        is_plain = stems[path.stem.lower()] == 1
+        suffix = ".onnx" if converts or format == "onnx" else ""
+        starts = chain([path.stem] * is_plain, [path.name], (f"{path.name}.{n}" for n in count(1)))
+        name = next(
+            name
+            for name in (start + suffix for start in starts)
+            if name.lower() not in taken and not path.with_name(name).is_dir()
+        )
+        taken.add(name.lower())
+        yield path, name
+
+
+def onto_inputs(found: Sequence[Found], destinations: Mapping[Path, Path]) -> set[Path]:
+    """Return the models whose results, by way of a link, could replace a file of any model."""
+    sources = {source for item in found for source in item.sources}
+    taken = sources | {source.parent for source in sources}
+    return {path for path, to in destinations.items() if Path(os.path.realpath(to)) in taken}
