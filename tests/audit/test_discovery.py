@@ -41,6 +41,9 @@ def test_finds_both_formats_at_any_depth_and_counts_the_rest(tmp_path):
         ("tokenizer.model", b"\n\x0e\n\x05<unk>\x15\x00\x00\x00\x00\x18\x02" * 3),
         ("weights.npy", b"\x93NUMPY\x01\x00"),
         ("empty.txt", b""),
+        ("pred_0.pb", numpy_helper.from_array(np.ones((2, 3), "f"), "y").SerializeToString()),
+        ("notes.md", f"# A net\n\n```\n{SOUND_TEXT}```\n"),
+        ("make.py", f'# Licence\nNET = """\n{SOUND_TEXT}"""\n'),
     ],
 )
 def test_passes_over_files_that_only_share_a_suffix(tmp_path, name, content):
@@ -56,6 +59,7 @@ def test_passes_over_files_that_only_share_a_suffix(tmp_path, name, content):
         ("net.onnx", LFS_POINTER, "lfs_pointer"),
         ("net.pb", LFS_POINTER, "lfs_pointer"),
         ("net.onnx", b"", "unreadable_file"),
+        ("net.pb", b"", "unreadable_file"),
         ("net.onnx", "<!DOCTYPE html><html>", "unreadable_file"),
         ("net.onnx", b"\x08\x08\x3a\x7f\x0a", "unreadable_file"),
         ("net.pb", b"\n\x01n\x12\x7f\n\x01x", "unreadable_file"),
@@ -140,3 +144,25 @@ def test_a_report_never_replaces_an_input(tmp_path):
     assert net.read_text() == SOUND_TEXT
     assert netrule_command("audit", tmp_path, "-o", tmp_path / "r.sarif").status == 0
     assert '"2.1.0"' in (tmp_path / "r.sarif").read_text()
+
+
+@pytest.mark.parametrize("name", ["m.pbtxt", "m.textproto", "m.onnxtxt", "m.json"])
+@pytest.mark.filterwarnings("ignore:The onnxtxt format")
+def test_onnx_as_text_is_named_for_what_it_is(tmp_path, name):
+    write_onnx(tmp_path / name)
+    (finding,) = netrule.audit(tmp_path).findings()
+    assert (finding.check, "ONNX model as text" in finding.message) == ("foreign_model", True)
+
+
+def test_noise_named_onnx_is_not_blamed_for_being_no_caffe2(tmp_path):
+    write(tmp_path / "m.onnx", b"\xf7\x01\x02" * 9)
+    (finding,) = netrule.audit(tmp_path).findings()
+    assert finding.message == "this is not an ONNX model, or is damaged"
+
+
+def test_external_data_that_is_an_lfs_pointer_though_long_enough(tmp_path):
+    write_onnx(tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0, location="m.data")
+    assert netrule.audit(tmp_path, db=tmp_path / "c.duckdb").passed
+    write(tmp_path / "m.data", LFS_POINTER)
+    audit = netrule.audit(tmp_path, db=tmp_path / "c.duckdb")
+    assert (found(audit), len(audit.models)) == ([("lfs_pointer", "m.data")], 1)

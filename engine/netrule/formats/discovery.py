@@ -49,8 +49,10 @@ def open_model(model: Path | bytes, init: Path | bytes | None = None) -> Files:
         message = f"this folder has {len(models)} models:{paths}"
         raise error("several_models", message, str(model), "name one of these files")
     reasons = [reason for e in entries if e.problem for reason in e.problem.diagnostics]
+    help = "for the models in its folders, try `netrule sql 'SELECT path FROM models'` on it"
+    help = help if list_folder(model)[1] else ""
     raise NetruleError(
-        Diagnostic("no_model", "this folder has no model", Place(str(model))), *reasons
+        Diagnostic("no_model", "this folder has no model", Place(str(model)), help), *reasons
     )
 
 
@@ -96,7 +98,9 @@ def _as_onnx(path: Path) -> Entry | None:
         if not (_is_onnx(source) if is_named else has_model_fields(source)):
             return None
         is_named = True
-        return Entry(path, "onnx", open_onnx(source))
+        files = open_onnx(source)
+        pointers = map(strangers.lfs_pointer, filter(None, files.external.files.values()))
+        return Entry(path, "onnx", files, next(filter(None, pointers), None))
     except NetruleError as problem:
         return Entry(path, "onnx", None, problem.with_traceback(None)) if is_named else None
 
@@ -111,9 +115,11 @@ def _as_caffe2(family: Family, names: Sequence[str]) -> Iterator[Entry]:
         path, net = family.folder / name, folder.read(name)
         if isinstance(net, NetruleError):
             if _has_onnx_suffix(name):
-                yield Entry(path, "onnx", None, strangers.refusal(path) or net)
+                yield Entry(path, "onnx", None, strangers.refusal(path) or _not_onnx(path, net))
             else:
                 yield Entry(path, None, None, net if strangers.matters(path, net) else None)
+        elif net in models and not net.origin.size:
+            yield Entry(path, None, None, error("not_a_model", "this file is empty", str(path)))
         elif net in models:
             try:
                 yield Entry(path, "caffe2", paired(folder, net))
@@ -121,3 +127,9 @@ def _as_caffe2(family: Family, names: Sequence[str]) -> Iterator[Entry]:
                 yield Entry(path, "caffe2", ModelFiles(net, sources=(path.absolute(),)), problem)
         else:
             yield Entry(path, "caffe2" if name in nets else None)
+
+
+def _not_onnx(path: Path, as_net: NetruleError) -> NetruleError:
+    if as_net.diagnostics[0].id not in ("not_a_model", "bad_text_net"):
+        return as_net
+    return error("not_a_model", "this is not an ONNX model, or is damaged", str(path))

@@ -20,6 +20,10 @@ _NET_START = re.compile(
     re.DOTALL,
 )
 _TEXT_OP = re.compile(rb"(?m)^\s*(op\s*:?\s*[{<]\s*(input|output|type)\b|external_(in|out)put\s*:)")
+_COMMENTS = rb"\A(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+"
+_TEXT_START = re.compile(_COMMENTS + rb"\w+\s*[:{<]")
+_ONNX_TEXT = re.compile(_COMMENTS + rb'[<{]?\s*"?ir_?[vV]ersion"?\s*:')
+_TENSOR_START = (b"\x08", b"\x10")
 _FOREIGN = ("a TensorFlow graph", "a Caffe 1 net", "a TensorFlow Lite model")
 _SIGNS: list[tuple[bytes, str, str | None]] = [
     (
@@ -50,6 +54,9 @@ _SIGNS: list[tuple[bytes, str, str | None]] = [
 
 def recognise(head: bytes, path: str) -> NetruleError | None:
     """Return the error for a file that starts with `head`, if it is of a known foreign kind."""
+    if _ONNX_TEXT.match(head):
+        message = "this is an ONNX model as text, and netrule reads only the binary form"
+        return error("foreign_model", message, path, "load it with onnx, and save it as .onnx")
     for sign, description, help in _SIGNS:
         if re.search(sign, head, re.DOTALL):
             message = f"this seems to be {description}, not a Caffe2 or ONNX model"
@@ -60,6 +67,12 @@ def recognise(head: bytes, path: str) -> NetruleError | None:
 
 def refusal(path: Path) -> NetruleError | None:
     return recognise(_head(path), str(path))
+
+
+def lfs_pointer(source: Source) -> NetruleError | None:
+    """Return the error for a file of plain data, which may start like any other kind."""
+    head = source.read(0, _HEAD_BYTES) if source.size < _HEAD_BYTES else b""
+    return recognise(head, source.name) if re.match(_LFS_POINTER, head) else None
 
 
 def may_be_net(path: Path) -> bool:
@@ -73,9 +86,12 @@ def matters(path: Path, problem: NetruleError) -> bool:
     Repositories are full of files that share the suffixes: tensors, label maps, tokenizers.
     """
     id, head = problem.diagnostics[0].id, _head(path)
-    if id == "bad_text_net" and _TEXT_OP.search(head):
+    if _ONNX_TEXT.match(head):
         return True
     if not has_net_suffix(path.name):
+        # Programs and their manuals quote nets, but do not start as one.
+        return id == "bad_text_net" and bool(_TEXT_START.match(head) and _TEXT_OP.search(head))
+    if head.startswith(_TENSOR_START) and _is_protobuf(path):
         return False
     if id not in ("not_a_model", "bad_text_net", "too_large") or is_named_net(path.name):
         return True
