@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -58,14 +58,8 @@ def run(options: Options) -> None:
     for case in _cases(options):
         print(f"timing {case.name}", file=sys.stderr, flush=True)
         with ExitStack() as stack:
-            workers = {
-                name: stack.enter_context(
-                    subprocess.Popen(
-                        words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-                    )
-                )
-                for name, words in _commands(case, options).items()
-            }
+            commands = _commands(case, options).items()
+            workers = {name: stack.enter_context(_start(name, words)) for name, words in commands}
             for batch in BATCHES:
                 races[batch][case.name] = _race(case, batch, workers, options)
         if case.name == _COLD_NET:
@@ -108,6 +102,11 @@ def _commands(case: Case, options: Options) -> dict[str, list[str]]:
     return {name: _command(python, name, model) for name, (python, model) in entries.items()}
 
 
+def _start(runtime: str, command: list[str]) -> subprocess.Popen[bytes]:
+    pipe, messages = subprocess.PIPE, subprocess.DEVNULL if runtime in PEERS else None
+    return subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=messages)
+
+
 def _request(case: Case, batch: int, seconds: float) -> str:
     files = {"inputs": str(case.inputs(batch)), "results": str(case.folder / "result.npy")}
     return json.dumps({**files, "seconds": seconds})
@@ -121,17 +120,17 @@ def _error(case: Case, batch: int) -> float:
 
 
 def _race(
-    case: Case, batch: int, workers: dict[str, subprocess.Popen[str]], options: Options
+    case: Case, batch: int, workers: dict[str, subprocess.Popen[bytes]], options: Options
 ) -> Race:
     """A peer that fails, or whose result is wrong, leaves the race."""
     rounds: dict[str, list[Figures]] = {name: [] for name in workers}
     for seconds in [0, *[_ROUND_SECONDS] * (1 if options.quick else _ROUNDS)]:
         for name in list(rounds):
-            worker, line = workers[name], ""
+            worker, line = workers[name], b""
             assert worker.stdin and worker.stdout
             time.sleep(_PAUSE_SECONDS)
-            if worker.poll() is None:
-                print(_request(case, batch, seconds), file=worker.stdin, flush=True)
+            with suppress(BrokenPipeError):
+                worker.stdin.write(f"{_request(case, batch, seconds)}\n".encode())
                 line = worker.stdout.readline()
             error = _error(case, batch) if line else np.inf
             if not error <= (_MOST_BF16_ERROR if name == BF16 else _MOST_ERROR):
