@@ -104,6 +104,8 @@ def long_net():
         "a = Mul(x, const k), b = Add(z, const j), y = Mul(a, b), x.dims == y.dims",
         "a = Mul(x, const k), b = Add(z, const j), y = Mul(a, b), x.dims == z.dims",
         "a = Mul(x, const k), y = Mul(a, b), b = Add(z, j), count(r for reads(r, x)) == 2",
+        "flow(a, b), a.device_id == b.device_id",
+        "flow(a, b), flow(b, c), a.net == c.net, a.position < c.position + 1",
     ],
 )
 def test_ops_are_joined_by_their_blobs(long_net, pattern):
@@ -114,3 +116,16 @@ def test_ops_are_joined_by_their_blobs(long_net, pattern):
     ((_, plan),) = session.database.connection.execute(explain).fetchall()
     sizes = [step.get("intermediate_rows", 0) for step in steps(json.loads(plan)["operator"][0])]
     assert 500 <= max(sizes) <= 10_000
+
+
+def test_a_recursion_reads_tables_that_stay_current():
+    session = session_on(NET)
+    plain, recursive = (
+        session.compiler.pattern(text)[0]
+        for text in ("flow(a, b)", "a: Relu, reachable_from(a, b)")
+    )
+    assert (len(session.rows(plain)), len(session.rows(recursive))) == (3, 3)
+    listing = "SELECT table_name FROM duckdb_tables()"
+    assert ("edges",) in session.database.connection.execute(listing).fetchall()
+    session.database.show([read_listing("x = input([1])\ny = Relu(x)\nz = Abs(y)").graph])
+    assert (len(session.rows(plain)), len(session.rows(recursive))) == (1, 1)

@@ -33,7 +33,9 @@ class CatalogTables:
     def execute(self, statement: str) -> None:
         execute(self.connection, statement)
 
-    def provide(self, names: Iterable[str], shapes: bool = True, structure: bool = True) -> None:
+    def provide(
+        self, names: Iterable[str], shapes: bool = True, structure: bool = True, loops: bool = False
+    ) -> None:
         for name in names:
             if name in self._provided:
                 continue

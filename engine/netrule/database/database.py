@@ -10,7 +10,7 @@ import duckdb
 
 from netrule.database.contents import Contents, GraphContents
 from netrule.database.instances import connect, connect_to_shared
-from netrule.database.on_demand import create_all, inferred_types
+from netrule.database.on_demand import copy_table, create_all, inferred_types
 from netrule.database.rows import table_of
 from netrule.database.sql_text import words
 from netrule.database.statements import view_statement
@@ -33,7 +33,9 @@ class Shown(Protocol):
 
     def execute(self, statement: str) -> None: ...
 
-    def provide(self, names: Iterable[str], shapes: bool, structure: bool = True) -> None: ...
+    def provide(
+        self, names: Iterable[str], shapes: bool, structure: bool = True, loops: bool = False
+    ) -> None: ...
 
 
 class Database:
@@ -45,6 +47,7 @@ class Database:
         self._types: list[Sequence[TensorType]] | None = None
         self._filled: set[str] = set()
         self._views: set[str] = set()
+        self._copied: set[str] = set()
         self._has_shapes = self._has_structure = False
 
     @cached_property
@@ -68,10 +71,12 @@ class Database:
         # DuckDB refuses further work on a connection while a result is unread.
         self.connection.execute(statement).fetchall()
 
-    def provide(self, names: Iterable[str], shapes: bool, structure: bool = True) -> None:
+    def provide(
+        self, names: Iterable[str], shapes: bool, structure: bool = True, loops: bool = False
+    ) -> None:
         """Make tables and views current. With `shapes`, `blobs` has the types of activations.
 
-        Without `structure`, that column of `models` may be NULL.
+        Without `structure`, that column of `models` may be NULL. `loops` is for a recursion.
         """
         if structure and not self._has_structure:
             self._filled.discard("models")
@@ -80,11 +85,15 @@ class Database:
         for name in names:
             table = tables()[name]
             if table.sql is None:
+                if loops and name not in self._copied:
+                    self.connection.unregister(name)
+                    self._copied.add(name)
+                    self._filled.discard(name)
                 if name not in self._filled:
                     self._fill(name, shapes, structure)
                 continue
             named = words(table.sql)
-            self.provide(named & tables().keys(), shapes, "structure" in named)
+            self.provide(named & tables().keys(), shapes, "structure" in named, loops)
             if name not in self._views:
                 self.execute(view_statement(table, "TEMP"))
                 self._views.add(name)
@@ -93,18 +102,22 @@ class Database:
         """Make every table and view, with its comments, in an instance for a user's own SQL."""
         self.connection = connect(self._locked, self._is_large)
         create_all(self.connection, self.graphs)
-        self._filled, self._views = set(tables()), set(tables())
+        self._filled, self._views, self._copied = set(tables()), set(tables()), set(tables())
         self._has_shapes = self._has_structure = True
 
     def _fill(self, name: str, shapes: bool, structure: bool) -> None:
         types = None
         if name == "models":
-            self._has_structure = structure
+            self._has_structure |= structure
         if name == "blobs":
             self._has_shapes = shapes or self._types is not None
             types = self._inferred() if self._has_shapes else types
-        # DuckDB reads the Arrow columns in place. A copy would cost more than it saves.
-        self.connection.register(name, table_of(self.graphs, name, types, structure))
+        rows = table_of(self.graphs, name, types, self._has_structure)
+        # DuckDB can read Arrow in place, but would do so again at each step of a recursion.
+        if name in self._copied:
+            copy_table(self.connection, f"TEMP TABLE {name}", rows)
+        else:
+            self.connection.register(name, rows)
         self._filled.add(name)
 
     def _inferred(self) -> list[Sequence[TensorType]]:

@@ -47,7 +47,7 @@ def create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) -
             ready = table_of(graphs, name, structure=False).drop_columns("structure")
             _lazy_columns(connection, name, ready, partial(table_of, graphs, name))
         else:
-            _copy(connection, name, table_of(graphs, name))
+            copy_table(connection, f"TABLE {name}", table_of(graphs, name))
             noun = "TABLE"
         statements += comment_statements(table, noun)
     connection.execute(";".join([*statements, "COMMIT"])).fetchall()
@@ -63,9 +63,9 @@ def _blobs_with_shapes(graphs: Sequence[Graph]) -> pa.Table:
     return table_of(graphs, "blobs", inferred_types(graphs))
 
 
-def _copy(connection: duckdb.DuckDBPyConnection, name: str, rows: pa.Table) -> None:
+def copy_table(connection: duckdb.DuckDBPyConnection, target: str, rows: pa.Table) -> None:
     connection.register("new_rows", rows)
-    connection.execute(f"CREATE TABLE {name} AS FROM new_rows").fetchall()
+    connection.execute(f"CREATE OR REPLACE {target} AS FROM new_rows").fetchall()
     connection.unregister("new_rows")
 
 
@@ -88,7 +88,7 @@ def _lazy_columns(
 ) -> None:
     """Show table `name`. `ready` has some of its columns, and `fill` gives the same rows whole."""
     numbered = ready.append_column("id", pa.array(np.arange(len(ready))))
-    _copy(connection, f"netrule.{name}_rows", numbered)
+    copy_table(connection, f"TABLE netrule.{name}_rows", numbered)
     filled, selected = _once(fill), []
     for column, spec in tables()[name].columns.items():
         call = ""

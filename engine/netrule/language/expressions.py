@@ -77,12 +77,12 @@ class ExpressionBuilder(ABC):
     def _is_atom(self, node: s.Node) -> bool:
         return isinstance(node, s.Call) and self.names.relation(node.name) is not None
 
-    def condition(self, node: s.Node) -> Value:
+    def condition(self, node: s.Node) -> Any:
         value = self.value(node)
         if value.type not in ("bool", "any"):
             message = f'"{node.source}" is {describe(value.type)}, not a condition'
             raise error("wrong_type", message, node.place, 'compare it, as with "!= none"')
-        return value
+        return value.sql
 
     def value(self, node: s.Node) -> Value:
         before = self._terms
@@ -128,7 +128,7 @@ class ExpressionBuilder(ABC):
                 return Value(is_none if node.operator == "==" else sa.not_(is_none), "bool")
             case s.Operation(operator="and" | "or" | "not", operands=operands):
                 combine: Callable[..., Any] = getattr(sa, f"{node.operator}_")
-                return Value(combine(*(self.condition(each).sql for each in operands)), "bool")
+                return Value(combine(*map(self.condition, operands)), "bool")
             case s.Operation(operands=operands):
                 self._check_kind_names(node)
                 return functions.operate(node, [self.value(operand) for operand in operands])

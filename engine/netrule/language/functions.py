@@ -104,12 +104,12 @@ def common_type(values: Sequence[Value]) -> str:
     return min(types, key=lambda t: (t == "any[]", not t.startswith("float")), default="any")
 
 
-def comparison(how: Callable[[Any, Any], Any], left: Value, right: Value) -> Value:
+def compare(how: Callable[[Any, Any], Any], left: Value, right: Value) -> Any:
     sides = [_known(side.sql) if side.shape else side.sql for side in (left, right)]
     if left.stored_as_float32 or right.stored_as_float32:
         # So that `epsilon == 1e-5` holds, though the file keeps only 24 bits of it.
         sides = [sa.cast(side, sa.REAL) for side in sides]
-    return Value(how(*sides), "bool", compares=(left.source, right.source))
+    return how(*sides)
 
 
 def operate(node: syntax.Operation, operands: Sequence[Value]) -> Value:
@@ -151,7 +151,7 @@ def operate(node: syntax.Operation, operands: Sequence[Value]) -> Value:
             return replace(element, sql=subscript(first.sql, at), source=source)
         case symbol if symbol in _COMPARISONS:
             check_comparable(first, last, node.place)
-            return comparison(_COMPARISONS[symbol], first, last)
+            return Value(compare(_COMPARISONS[symbol], first, last), "bool")
         case "+" if first.type == "str" or first.type.endswith("[]"):
             check_alike(first, last, node.operands[1].place)
             if first.type == "str":

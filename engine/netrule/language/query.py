@@ -96,7 +96,7 @@ class QueryBuilder(ExpressionBuilder):
         elif isinstance(clause, s.Assignment):
             self._bind(clause.target, self.value(clause.value))
         else:
-            self.scope.comparisons.append(self.condition(clause))
+            self.scope.conditions.append(self.condition(clause))
 
     def _bind(self, variable: s.Variable, value: Value) -> None:
         if variable.name == "_":
@@ -106,7 +106,7 @@ class QueryBuilder(ExpressionBuilder):
             if known.type.removesuffix("[]") in ENTITY_TABLES or known.optional or value.optional:
                 self.scope.equate(known, value)
             else:
-                self.scope.comparisons.append(functions.comparison(operator.eq, known, value))
+                self.scope.conditions.append(functions.compare(operator.eq, known, value))
             if variable.name in self.scope.variables:
                 self.scope.variables[variable.name] = _better(known, value)
         else:
@@ -173,7 +173,7 @@ class QueryBuilder(ExpressionBuilder):
             if name in columns.given:
                 self.scope.connect(values[name], value)
             else:
-                self.scope.comparisons.append(self._equals(value, term, values[name]))
+                self.scope.conditions.append(self._equals(value, term, values[name]))
 
     def _add_op(self, pattern: s.Op) -> None:
         if pattern.like:
@@ -212,7 +212,7 @@ class QueryBuilder(ExpressionBuilder):
                 self._bind(keyword.value, value)
             else:
                 functions.check_comparable(value, wanted[keyword], keyword.place)
-                self.scope.comparisons.append(self._equals(value, keyword.value, wanted[keyword]))
+                self.scope.conditions.append(self._equals(value, keyword.value, wanted[keyword]))
 
     def _bind_blobs(
         self, variables: Sequence[s.Variable], row: Any, source: Source, side: str
@@ -237,10 +237,10 @@ class QueryBuilder(ExpressionBuilder):
             value = Value(subscript(blobs, *bounds), type, source)
             self._bind(variable, replace(value, const=variable.const, optional=variable.optional))
 
-    def _equals(self, left: Value, node: s.Node, right: Value) -> Value:
+    def _equals(self, left: Value, node: s.Node, right: Value) -> Any:
         if isinstance(node, s.Literal) and node.value is None:
-            return Value(left.sql.is_(None), "bool")
-        return functions.comparison(operator.eq, left, right)
+            return left.sql.is_(None)
+        return functions.compare(operator.eq, left, right)
 
 
 def _targets(clause: s.Node) -> list[s.Variable]:

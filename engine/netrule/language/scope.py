@@ -63,8 +63,6 @@ class Value:
     """About how long its SQL is."""
     signs: Signs | None = None
     """What holds unless this is none."""
-    compares: tuple[Source | None, Source | None] = (None, None)
-    """The sources of a comparison's two sides."""
 
 
 def constant(value: object) -> Any:
@@ -106,8 +104,8 @@ class Scope:
         self.depth: int = outer.depth + 1 if outer else 0
         self.variables: dict[str, Value] = {}
         self.conditions: list[Any] = []
-        self.comparisons: list[Value] = []
-        """The conditions that may compare two sources."""
+        self.joins: list[Any] = []
+        """The conditions that are equalities of `_KEYS`."""
         self.sources: list[Source] = []
         self.given_model: Any = None
         """The model that a relation's given columns are about."""
@@ -140,7 +138,7 @@ class Scope:
         if left.optional or right.optional:
             self.conditions.append(left.sql.is_not_distinct_from(right.sql))
             return
-        self.conditions.append(left.sql == right.sql)
+        (self.joins if left.type in _KEYS else self.conditions).append(left.sql == right.sql)
         self.connect(left, right)
 
     def connect(self, left: Value, right: Value) -> None:
@@ -160,7 +158,7 @@ class Scope:
 
     def select(self, *columns: Any) -> Any:
         sources = [source.joined for source in self._join_order()]
-        conditions = [*self.conditions, *map(_as_condition, self.comparisons), *self._same_model()]
+        conditions = [*self.joins, *map(self._as_filter, self.conditions), *self._same_model()]
         asking = list(filter(_has_subquery, conditions))
         if asking and len(sources) > 1:
             # DuckDB may number the rows for a subquery before WHERE, so the joins go in ON.
@@ -179,6 +177,24 @@ class Scope:
             ordered.append(next((s for s in free if s.neighbours & {*ordered}), waiting[0]))
             waiting.remove(ordered[-1])
         return ordered
+
+    def _as_filter(self, condition: Any) -> Any:
+        """Keep DuckDB from joining by a shape or a device, which rows share, if ids will do."""
+        owners = {t: s for s in self.sources for t in (s.table, *s.lookups.values())}
+        parts = visitors.iterate(condition)
+        tables = {part.table for part in parts if isinstance(part, sa.ColumnClause)} - {None}
+        if len(tables) < 2 or not tables <= owners.keys():
+            return condition
+        first, *others = (owners[table] for table in tables)
+        # Between neighbours it only narrows a join that is needed anyway.
+        if (
+            len(others) == 1
+            and others[0] in first.neighbours
+            and tables == {first.table, others[0].table}
+        ):
+            return condition
+        is_connected = all(map(first.reaches, others))
+        return sa.func.coalesce(condition, sa.false()) if is_connected else condition
 
     def _tables(self) -> list[Any]:
         return [t for source in self.sources for t in (source.table, *source.lookups.values())]
@@ -208,13 +224,6 @@ class Scope:
 
 def _has_subquery(condition: Any) -> bool:
     return any(isinstance(part, sa.ScalarSelect) for part in visitors.iterate(condition))
-
-
-def _as_condition(comparison: Value) -> Any:
-    """Keep DuckDB from joining by a shape or a layout, which most rows share, where ids will do."""
-    left, right = comparison.compares
-    is_distant = left and right and right not in {left, *left.neighbours} and left.reaches(right)
-    return sa.func.coalesce(comparison.sql, sa.false()) if is_distant else comparison.sql
 
 
 def model_of(ids: Sequence[tuple[Any, str]]) -> Any:

@@ -94,10 +94,10 @@ class Session(Generic[_D]):
                 self._compute(self.compiler.compiled_relation(name))
         return self.may_match(needs)
 
-    def provide(self, needs: Needs) -> None:
+    def provide(self, needs: Needs, loops: bool = False) -> None:
         """Make the tables, parameters and relations that a query uses current."""
         self._notice_changes()
-        self.database.provide(needs.tables, needs.shapes, needs.structure)
+        self.database.provide(needs.tables, needs.shapes, needs.structure, loops)
         for macro in needs.parameters - self._macros:
             value = parameter_value(self.compiler.parameter_of(macro), self.parameters)
             self._execute(
@@ -124,7 +124,7 @@ class Session(Generic[_D]):
             relation = relation._replace(clauses=live or relation.clauses[:1])
             for member in group or [relation]:
                 for clause in member.clauses:
-                    self.provide(clause.needs)
+                    self.provide(clause.needs, bool(group) or "recursive" in words(clause.sql))
             uses = [clause.needs.relations.count(relation.name) for clause in relation.clauses]
             if len(group) > 1 or max(uses) > 1 or min(uses) > 0:
                 self._iterate(group)
