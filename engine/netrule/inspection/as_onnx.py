@@ -64,10 +64,13 @@ def _own(graph: Graph, facts: OnnxFacts) -> Iterator[_Need]:
 def _converted(graph: Graph) -> Iterator[_Need]:
     from netrule.convert.conversion import plan
     from netrule.convert.dialect import PACK
+    from netrule.convert.respelling import NO_SPELLING
     from netrule.optimize import Job
 
     planned = plan(_with_stand_ins(graph), Job.of([PACK], {}, ()), None)
-    yield from (_Need(op, None, None, why) for op, why in sorted(planned.reasons.items()))
+    for op, why in sorted(planned.reasons.items()):
+        # The converter's own opset would only confuse one who asks about another.
+        yield _Need(op, None, None, "no rule converts it" if why == NO_SPELLING else why)
     result = planned.run.graph
     for op in result.ops_in_order().tolist():
         settings = result.settings[result.ops.settings[op]]

@@ -67,10 +67,13 @@ def meant(name: str, candidates: Collection[str]) -> str | None:
     ('nms_thresh', 'epsilon', 'kernel')
     >>> meant("cudnn_exhaustive_search", ["exhaustive_search"]), meant("pad_value", ["pad"])
     (None, None)
+    >>> meant("pda", ["pad"])
+    'pad'
     """
     word, by_lower_case = name.lower(), {other.lower(): other for other in sorted(candidates)}
     alike = [other for other in by_lower_case if abs(len(other) - len(word)) <= 2]
     found = difflib.get_close_matches(word, alike, 1, _LEAST_LIKENESS)
+    found += [other for other in alike if sorted(other) == sorted(word)]
     for other in by_lower_case:
         stem, whole = sorted((word, other), key=len)
         if len(stem) >= _SHORTEST_STEM and whole.startswith(stem) and whole[len(stem) :].isalpha():

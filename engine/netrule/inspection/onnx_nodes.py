@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,7 @@ from netrule.formats.onnx.facts import OnnxFacts
 from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE
 from netrule.graph.graph import Graph
+from netrule.graph.settings import Settings
 from netrule.inspection.misfit import (
     Misfit,
     Schema,
@@ -36,6 +38,9 @@ _EXPERIMENTAL = frozenset(
     | {"ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"}
 )
 """Types that ONNX has withdrawn, and that its checker still lets pass."""
+_ADDED_BY_RUNTIMES = re.compile(r"SimplifiedLayerNormalization|Memcpy(From|To)Host|\w+_TRT")
+_EARLY_IN_ONNX_RUNTIME = ("LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu")
+"""It takes these at any opset, and its optimizer writes them."""
 
 
 def node_misfits(graph: Graph) -> Iterator[Misfit]:
@@ -54,8 +59,17 @@ def node_misfits(graph: Graph) -> Iterator[Misfit]:
         for op in ops if shared or with_gaps else ():
             own = judge(*kind, *with_gaps[op], header.ir_version) if op in with_gaps else shared
             result = next(iter(graph.flow.outputs[op]), NONE) if own else NONE
-            for misfit in own:
-                yield misfit._replace(op=op, blob=result if misfit.cause == "tensor" else NONE)
+            for cause, detail, *_ in own:
+                if cause == "not_in_opset" and _is_extension(settings, opsets):
+                    yield Misfit("unknown_type", f"{detail}; only some runtimes know it", op)
+                else:
+                    yield Misfit(cause, detail, op, result if cause == "tensor" else NONE)
+
+
+def _is_extension(settings: Settings, opsets: Collection[str]) -> bool:
+    """Whether a runtime has put this op in the standard domain, and the model is made for that."""
+    is_early = settings.type in _EARLY_IN_ONNX_RUNTIME and "com.microsoft" in opsets
+    return not settings.domain and (is_early or bool(_ADDED_BY_RUNTIMES.fullmatch(settings.type)))
 
 
 _Side = tuple[int, tuple[int, ...]]

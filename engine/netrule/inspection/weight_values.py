@@ -9,7 +9,7 @@ import numpy as np
 
 from netrule.errors import NetruleError
 from netrule.graph.graph import Graph, Role
-from netrule.graph.tensors import Array, Quantized, Tensor
+from netrule.graph.tensors import Array, Quantized, Tensor, is_repetition
 from netrule.inspection.misfit import Columns, as_columns
 
 _COLUMNS = ("blob", "elements", "nans", "infinities", "smallest", "largest", "problem")
@@ -43,8 +43,7 @@ def _stored(graph: Graph) -> Iterator[tuple[int, Tensor]]:
 
 def _summary(value: Array | Quantized) -> tuple[Any, ...]:
     data = value.data if isinstance(value, Quantized) else value
-    # A constant fill repeats one number, perhaps more often than memory could hold.
-    repeats = data.size if data.size and not any(data.strides) else 1
+    repeats = data.size if is_repetition(data) else 1
     flat = np.asarray(data[(0,) * data.ndim] if repeats > 1 else data).reshape(-1)
     nans = infinities = 0
     ends: list[float] = []
