@@ -14,6 +14,8 @@ from pathlib import Path
 
 from benchmarks.measuring import Options
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
 SECTIONS = [
     "commands",
     "rewriting",

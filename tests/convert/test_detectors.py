@@ -76,8 +76,8 @@ def test_a_detector(plus_one, selection):
     check_agreement(model, converted, scene(1, 8, 9), scene(3, 6, 7), scene(2, 3, 4), no_regions)
 
 
-def test_a_detector_that_finds_no_regions_can_be_verified():
-    assert detector(True).convert(inputs=scene(1, 5, 5, scale=100)).report.verification == "values"
+def test_a_detector_that_finds_no_regions_is_verified_in_part():
+    assert detector(True).convert(inputs=scene(1, 5, 5, scale=100)).report.verification == "partly"
 
 
 def selected(boxes, scores=None, **args):

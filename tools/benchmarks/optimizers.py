@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def with_caffe2(source: str, target: str) -> None:
     Path(target, "init_net.pb").write_bytes(init.SerializeToString())
 
 
-TOOLS = {
+TOOLS: dict[str, Callable[[str, str], None]] = {
     "netrule": with_netrule,
     "netrule, verified": partial(with_netrule, verify=True),
     "ONNX Runtime": with_onnx_runtime,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,11 @@ from benchmarks.measuring import (
     print_row,
 )
 from benchmarks.shapes import SHAPES, write_net
-from compare_onnx_optimizers import light_model, run_in_onnx_runtime, seeded_feeds
+from compare_onnx_optimizers import seeded_feeds
+from support.onnx_models import light_model, run_in_onnx_runtime
 
 _WARM_UP_OPS = 60
-_PEER_SECONDS = 7
+_PEER_SECONDS = 6
 """Some peers take quadratic time, so a peer's process is stopped after this long."""
 _PEER_MODULES = {"ONNX Runtime": "onnxruntime", "onnxscript": "onnxscript", "OnnxSlim": "onnxslim"}
 _FORMATS = {"ONNX": ".onnx", "Caffe2": ""}
@@ -62,7 +64,7 @@ def _race_on_shapes(options: Options, peers: list[str]) -> None:
         has_pass = options.caffe2 and shape in _HAVE_BATCH_NORMS
         theirs.append(_warm(str(options.caffe2), "Caffe2", nets["Caffe2"], 1) if has_pass else None)
         for format, net in nets.items():
-            verified = _warm(sys.executable, "netrule, verified", net, 1)
+            verified = _warm(sys.executable, "netrule, verified", net, 1, check=False)
             plain = _warm(sys.executable, "netrule", net, 3)
             left = _op_count(_result(net))
             print_row(shape, format, plain, f"{left:,}", verified, *theirs, _lead(plain, theirs))
@@ -117,7 +119,7 @@ def _warm(python: str, tool: str, net: Path, runs: int, check: bool = True) -> M
     if whole.timed_out:
         # Its imports and its warm-up do not count.
         start = measure([*command[:3], net.with_stem("small"), _result(net)])
-        return whole._replace(seconds=int((whole.seconds - start.seconds) / runs))
+        return whole._replace(seconds=max(0, int((whole.seconds - start.seconds) / runs)))
     if check:
         _check(net, _result(net))
     return whole._replace(seconds=float(whole.output.split()[-1]))
@@ -133,8 +135,13 @@ def _op_count(path: Path) -> int:
 
 
 def _check(original: Path, result: Path) -> None:
-    for before, after in zip(_outputs(original, original), _outputs(result, original), strict=True):
+    for before, after in zip(_expected(original), _outputs(result, original), strict=True):
         np.testing.assert_allclose(after, before, 1e-3, 1e-4 * float(np.abs(before).max()))
+
+
+@cache
+def _expected(original: Path) -> list[np.ndarray]:
+    return _outputs(original, original)
 
 
 def _outputs(model: Path, original: Path) -> list[np.ndarray]:

@@ -121,7 +121,8 @@ def _conv_norm(net: Net, x: str, before: int, after: int) -> str:
     y = net.op("Conv", x, *weights, kernel_shape=(size, size), pads=(size // 2,) * 4)
     ranges = (0.5, 1.5), (-0.2, 0.5), (-0.2, 0.2), (0.5, 1.5)
     statistics = [net.weight((after,), *limits) for limits in ranges]
-    return net.op("BatchNormalization", y, *statistics, epsilon=net.pick((1e-5, 1e-3)))
+    # Caffe2's own pass gives other results for an epsilon far from 1e-5.
+    return net.op("BatchNormalization", y, *statistics, epsilon=net.pick((1e-5, 1.1e-5)))
 
 
 def conv_chain(net: Net, x: str, width: int) -> tuple[str, int]:

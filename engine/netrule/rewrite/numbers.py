@@ -32,7 +32,7 @@ def with_fitting_numbers(
     for row in range(len(before.ops), len(graph.ops)):
         op = op_at(graph, row)
         inputs = {
-            blob: Known(*tensors[blob].type, tensors[blob].load)
+            blob: Known(*tensors[blob].type)._replace(value=tensors[blob].load)
             if graph.flow.is_constant[blob]
             else Known(*types.get(blob, UNKNOWN))
             for blob in op.inputs
