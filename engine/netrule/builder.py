@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netrule.errors import error
+from netrule.errors import Diagnostic, NetruleError, error
 from netrule.formats import wire
 from netrule.formats.caffe2 import fills, messages, stored
 from netrule.formats.caffe2.messages import OP_FIELD
@@ -16,6 +16,7 @@ from netrule.formats.caffe2.placement import write_placement
 from netrule.formats.protobuf import to_bytes
 from netrule.graph.settings import Placement, Unspellable
 from netrule.graph.tensors import TensorType
+from netrule.inspection.caffe2_ops import op_misfits
 from netrule.model import Model, load
 
 
@@ -76,5 +77,15 @@ class NetBuilder:
     def output(self, *names: str) -> None:
         self._net.external_output.extend(map(to_bytes, names))
 
-    def build(self) -> Model:
-        return load(self._net.SerializeToString(), b"".join(self._fills), inputs=self._inputs)
+    def build(self, *, check: bool = True) -> Model:
+        """Return the model. With `check`, refuse misspelt arguments, which Caffe2 would ignore."""
+        model = load(self._net.SerializeToString(), b"".join(self._fills), inputs=self._inputs)
+        if check:
+            graph = model.graph
+            if problems := [
+                Diagnostic(misfit.cause, f"{graph.describe_op(misfit.op)} {misfit.detail}")
+                for misfit in op_misfits(graph)
+                if misfit.cause == "misspelt_argument" and misfit.op is not None
+            ]:
+                raise NetruleError(*problems)
+        return model

@@ -7,6 +7,8 @@ from collections import Counter
 import numpy as np
 
 from netrule.graph.graph import MAIN_NET, Form, Graph, Role
+from netrule.graph.tensors import TensorType
+from netrule.graph.to_program import to_program
 from netrule.ops.cost import op_costs
 from netrule.ops.summary import blob_types, peak_activation_bytes, sample_types, total
 from netrule.report import Info, Port
@@ -16,6 +18,16 @@ _OUTPUT_EVIDENCE = {
     Form.LIST: "listed as an output",
     Form.OP: "read by an Export op",
 }
+
+
+def suitable_inputs(graph: Graph) -> dict[str, TensorType]:
+    """Return one choice of types for the inputs on which the shapes work out, if one is found."""
+    from netrule.ops.input_search import find_input_types
+
+    program = to_program(graph)
+    read = {name: blob for name, blob in program.inputs.items() if graph.flow.read_count[blob]}
+    types = find_input_types(program, list(read.values()))
+    return {name: types[blob] for name, blob in read.items()} if types else {}
 
 
 def summarise(graph: Graph) -> Info:

@@ -70,9 +70,10 @@ class Model:
         *,
         rules: Iterable[PathLike] = (),
         parameters: Mapping[str, object] | None = None,
+        tables: Mapping[str, object] | None = None,
     ) -> duckdb.DuckDBPyRelation:
-        """Return the result of a query over this model's tables, in a database of its own."""
-        return sql(query, self, rules=rules, parameters=parameters)
+        """Return the result of a query over this model's tables, and the data frames `tables`."""
+        return sql(query, self, rules=rules, parameters=parameters, tables=tables)
 
     def find(
         self,
@@ -259,11 +260,13 @@ def sql(
     *models: Model,
     rules: Iterable[PathLike] = (),
     parameters: Mapping[str, object] | None = None,
+    tables: Mapping[str, object] | None = None,
 ) -> duckdb.DuckDBPyRelation:
-    """Return the result of a query over the tables of any number of models."""
+    """Return the result of a query over any number of models, and the data frames `tables`."""
     from netrule import queries
 
-    return queries.query([model.graph for model in models], query, _listed(rules), parameters or {})
+    graphs = [model.graph for model in models]
+    return queries.query(graphs, query, _listed(rules), parameters or {}, tables)
 
 
 def _listed(items: Any) -> list[Any]:

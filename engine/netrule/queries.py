@@ -16,29 +16,46 @@ from netrule.language.outline import outline, read_text
 from netrule.resources import RULES
 
 Rules = Sequence[str | os.PathLike[str]]
+Tables = Mapping[str, object] | None
+"""The user's own data frames or Arrow tables, by the names that a query gives them."""
 
 
 def query(
-    graphs: Sequence[Graph], sql: str, rules: Rules, parameters: Mapping[str, object]
+    graphs: Sequence[Graph], sql: str, rules: Rules, parameters: Mapping[str, object], own: Tables
 ) -> duckdb.DuckDBPyRelation:
     """Return the result of SQL that may also name built-in relations, and those of `rules`."""
     # A rule file never reaches files or the network, so a query that uses one cannot either.
     database = Database(graphs, locked=bool(rules))
     database.provide_all()
-    return answer(database, sql, rules, parameters)
+    return answer(database, sql, rules, parameters, own)
 
 
 def answer(
-    database: Shown, sql: str, rules: Rules, parameters: Mapping[str, object]
+    database: Shown, sql: str, rules: Rules, parameters: Mapping[str, object], own: Tables
 ) -> duckdb.DuckDBPyRelation:
     if rules or parameters or not words(sql).isdisjoint(_builtin_relations()):
         from netrule.matching.exporting import export_relations
 
         export_relations(database, sql, [Path(path) for path in rules], parameters)
+    for name, rows in (own or {}).items():
+        _add_table(database.connection, name, rows)
     try:
         return database.connection.sql(sql)
     except duckdb.Error as problem:
-        raise error("bad_query", str(problem)) from None
+        help = 'in Python, a data frame of your own joins as in tables={"mine": frame}'
+        is_unknown = "Table with name" in str(problem)
+        raise error("bad_query", str(problem), help=help if is_unknown else None) from None
+
+
+def _add_table(connection: duckdb.DuckDBPyConnection, name: str, rows: object) -> None:
+    taken = "FROM information_schema.tables WHERE table_schema = 'main' AND lower(table_name) = ?"
+    if connection.execute(taken, [name.lower()]).fetchall():
+        raise error("bad_option", f'there is a table "{name}" already', help="choose another name")
+    try:
+        connection.register(name, rows)
+    except duckdb.Error as problem:
+        message = f'"{name}", of type {type(rows).__name__}, cannot be a table'
+        raise error("bad_option", message, help=str(problem)) from None
 
 
 def _builtin_relations() -> set[str]:

@@ -74,7 +74,11 @@ def case_paths(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         is_rules = path.suffix.lower() == library.SUFFIX
         wanted = path.with_suffix(case_files.SUFFIX) if is_rules else path
-        files = sorted(path.rglob(f"*{case_files.SUFFIX}")) if path.is_dir() else [wanted]
+        files = [wanted]
+        if path.is_dir():
+            # A hidden folder, such as .venv, may hold the built-in cases.
+            inside = (file.relative_to(path) for file in path.rglob(f"*{case_files.SUFFIX}"))
+            files = [path / f for f in sorted(inside) if not any(p[0] == "." for p in f.parts)]
         if not files or (is_rules and path.is_file() and not wanted.exists()):
             help = f"the tests of NAME{library.SUFFIX} go in NAME{case_files.SUFFIX}, beside it"
             raise error("no_cases", "there are no cases here", str(path), help)

@@ -57,12 +57,12 @@ def read_listing(source: str, path: str = "<listing>", first_line: int = 1) -> M
     net = _Net()
     if not any(map(_TEXT_FIELD.match, lines)):
         _Reader(lines, path).read(net)
-        return net.build()
+        return net.build(check=False)
     # A text NetDef holds no shapes and no weights, so lines of a listing may supply them.
     _Reader([line if _SOURCE.match(line) else "" for line in lines], path).read(net)
     fields = "\n".join("" if _SOURCE.match(line) else line for line in lines)
     net.take_from(text.parse(fields.encode(), path))
-    return net.build()
+    return net.build(check=False)
 
 
 def _read_onnx(lines: Sequence[str], path: str, opset: int) -> Model:

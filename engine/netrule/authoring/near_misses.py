@@ -117,7 +117,8 @@ class Prober:
         return shown_match({n: resolved(row[n], types[n], [self._graph]) for n in names})
 
     def _context(self, row: Mapping[str, Any], types: Mapping[str, str]) -> str | None:
-        ops = [name for name, type in types.items() if type == "op" and name.isidentifier()]
+        ops = [name for name, type in types.items() if type == "op"]
+        ops = [name for name in ops if name.isidentifier()] or ops
         return f"so far, {self._listed(row, types, ops)}" if ops else None
 
     # Patterns

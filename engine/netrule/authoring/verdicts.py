@@ -33,14 +33,15 @@ from netrule.rewrite.rounds import Round, attempt, scratch_copy
 def why_not(
     name: str,
     model: Model,
-    op: int,
+    op: int | None = None,
     *,
     rules: Files = (),
     parameters: Mapping[str, object] | None = None,
 ) -> list[Diagnostic]:
     """Return notes on why a rewrite or a check does not fire at the op at position `op`.
 
-    The op may stand for any op of the rule. A note's id is `no_match`, `not_applied` or `fires`.
+    The op may stand for any op of the rule. Without one, the notes are on the attempt that gets
+    furthest. A note's id is `no_match`, `not_applied` or `fires`.
     """
     compiler = declaring(name, compiler_for(rules), ("rewrite", "check"))
     check_names(parameters or {}, [compiler.library])
@@ -48,13 +49,13 @@ def why_not(
     assert isinstance(rule, s.Rewrite | s.Check)
     graph = as_seen_by(graph_for(model, compiler), [RuleSet(compiler, compiler.phases(name))])
     ops = graph.ops_in_order()
-    if not 0 <= op < len(ops):
+    if op is not None and not 0 <= op < len(ops):
         help = f"it has {len(ops):,} ops, numbered from 0"
         raise error("bad_option", f"the net has no op {op}", graph.path, help)
     session = Session(Database([scratch_copy(graph)], locked=True), compiler, parameters or {})
     prober, clauses = Prober(session), named_clauses(rule.body, compiler)
     _, types = compiler.matches(clauses, rule.place)
-    roles = _roles(types, graph, int(ops[op]))
+    roles: list[Known] = [{}] if op is None else _roles(types, graph, int(ops[op]))
     if rows := [row for known in roles for row in prober.rows(clauses, known)]:
         return _matched(session, rule, rows, types)
     misses = [prober.first_miss(clauses, known) for known in roles]

@@ -12,18 +12,19 @@ import duckdb
 
 from netrule import queries
 from netrule.arguments import texts
-from netrule.catalog.connection import execute, open_catalog
+from netrule.catalog.connection import Connection, execute, open_catalog
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import CatalogTables
-from netrule.database.sql_text import words
-from netrule.graph.tables import tables
+from netrule.database.sql_text import identifier, words
+from netrule.errors import error
+from netrule.graph.tables import tables as model_tables
 
 if TYPE_CHECKING:
     from netrule.authoring import Found
 
 
 class Catalog:
-    """The file that `audit(db=...)` keeps. It is open, to read, only while a result needs it."""
+    """The file that `audit(db=...)` keeps. It is open, to read, only while a query runs."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -42,12 +43,19 @@ class Catalog:
         *,
         rules: queries.Rules = (),
         parameters: Mapping[str, object] | None = None,
+        tables: queries.Tables = None,
     ) -> duckdb.DuckDBPyRelation:
-        """Return the result of a query over the tables of all its models."""
+        """Return the result of a query over all its models, and the data frames `tables`."""
         rules = texts(rules)
-        shown = CatalogTables(open_catalog(self.path, writes=False, locked=bool(rules)))
-        shown.provide(words(query) & tables().keys())
-        return queries.answer(shown, query, rules, parameters or {})
+        connection = open_catalog(self.path, writes=False, locked=bool(rules))
+        try:
+            shown = CatalogTables(connection)
+            shown.provide(words(query) & model_tables().keys())
+            result = queries.answer(shown, query, rules, parameters or {}, tables)
+            # A notebook keeps every result and traceback, which must not lock out the next audit.
+            return result if result is None else _copied(result, connection)
+        finally:
+            execute(connection, f"SET search_path = 'memory.main'; DETACH {STORE}")
 
     def find(
         self,
@@ -66,3 +74,15 @@ class Catalog:
             shown = CatalogTables(connection)
             rows, types = pattern_rows(shown, compiler_for(rules), pattern, parameters or {})
             return Matches(rows, types, resolver(shown, rows, types)) if rows else []
+
+
+def _copied(result: duckdb.DuckDBPyRelation, connection: Connection) -> duckdb.DuckDBPyRelation:
+    try:
+        result.to_table("memory.main._result")
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as problem:
+        raise error("bad_query", str(problem)) from None
+    # A table renames columns that share a name.
+    names = (f"#{number} AS {identifier(name)}" for number, name in enumerate(result.columns, 1))
+    return connection.sql(f"SELECT {', '.join(names)} FROM memory.main._result")

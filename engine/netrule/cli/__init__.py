@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from netrule.cli import audit, convert, diff, draw, find, models, rules
-from netrule.cli.output import FAILED, say
+from netrule.cli.output import FAILED, say, show
 from netrule.cli.process import tune_process
-from netrule.errors import NetruleError
+from netrule.errors import NetruleError, as_error, error
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Query, rewrite and run neural networks as database tables.",
@@ -27,14 +30,46 @@ app.command()(diff.diff)
 app.add_typer(rules.app, name="rules")
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        show(f"netrule {version('netrule')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:
-        tune_process()
+    if arguments is not None:
+        _run(arguments)
+        return
+    tune_process()
+    try:
+        _run(None)
+    except Exception as problem:
+        # Python's own status would be 1, which here means findings.
+        say(as_error(problem, "netrule"))
+        sys.exit(FAILED)
+
+
+def _run(arguments: list[str] | None) -> None:
     try:
         try:
             app(arguments, prog_name="netrule")
         finally:
             sys.stdout.flush()
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:
+            say("interrupted: each output is either as it was, or written in full")
+        raise
     except NetruleError as problem:
         say(problem)
         sys.exit(FAILED)
@@ -42,7 +77,10 @@ def main(arguments: list[str] | None = None) -> None:
         say("error[out_of_memory]: there is not enough memory for this job")
         sys.exit(FAILED)
     except OSError as problem:
-        # Files report their own errors, so this is standard output. Python would flush it again.
+        if problem.filename is not None:
+            say(error("unreadable_file", str(problem.strerror), os.fsdecode(problem.filename)))
+            sys.exit(FAILED)
+        # Without a name, it is standard output. Python would flush it again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(problem, BrokenPipeError):
             say(f"error[unwritable_file]: {problem}")

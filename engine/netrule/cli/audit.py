@@ -73,6 +73,8 @@ def audit(
     cluster: Cluster = None,
 ) -> None:
     """Check every model in folder trees, and report what is broken, suspect or wasteful."""
+    from netrule.reports import write_report
+
     with progress_bar() as progress:
         result = netrule.audit(
             *paths,
@@ -96,11 +98,12 @@ def audit(
         say(f"note: using the settings in {result.config}")
     if out:
         result.save(out, format)
+        if not result.passed:
+            # So that a CI job's log says why it failed.
+            write_report(result, Format.text, sys.stdout.buffer)
         totals = (f"{severity}s: {result.total(severity):,}" for severity in Severity)
         say(f"wrote {out}: {'; '.join(totals)}")
     else:
-        from netrule.reports import write_report
-
         write_report(result, format or Format.text, sys.stdout.buffer)
     if update_baseline:
         say(f"the baseline now accepts {result.counts.in_baseline:,} findings in these files")

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import netrule
+from netrule.cli.kernels import Kernels, load_kernels
 from netrule.cli.options import (
     Cluster,
     Init,
@@ -46,6 +47,7 @@ def convert(
         Path | None, typer.Option("--inputs", metavar="IN.npz", help="Values to verify on.")
     ] = None,
     verify: Annotated[bool, typer.Option(help="Run both models, and compare.")] = True,
+    kernels: Kernels = None,
     init: Init = None,
     inputs: Inputs = None,
     outputs: Outputs = None,
@@ -57,6 +59,7 @@ def convert(
     from netrule.cli.arrays import read_arrays
     from netrule.formats.onnx.model_files import check_destination
 
+    load_kernels(kernels)
     if may_be_tree(model, out, arrays, init, inputs, outputs, strict):
         with progress_bar() as progress:
             outcomes = netrule.convert_all(
@@ -65,7 +68,7 @@ def convert(
                 rules or (),
                 verify,
                 parameters=parse_settings(settings),
-                jobs=jobs,
+                jobs=1 if kernels else jobs,
                 cluster=cluster,
                 progress=progress,
             )

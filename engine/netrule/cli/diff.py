@@ -10,6 +10,7 @@ import typer
 
 import netrule
 from netrule.cli.find import Format
+from netrule.cli.kernels import Kernels, load_kernels
 from netrule.cli.options import Inputs, Outputs, load_model
 from netrule.cli.output import FOUND, show
 
@@ -27,6 +28,7 @@ def diff(
         Path | None, typer.Option("--inputs", metavar="IN.npz", help="Values to run both on.")
     ] = None,
     run: Annotated[bool, typer.Option(help="Run both models, and compare their outputs.")] = True,
+    kernels: Kernels = None,
     inputs: Inputs = None,
     outputs: Outputs = None,
 ) -> None:
@@ -34,6 +36,7 @@ def diff(
     from netrule.cli.arrays import read_arrays
     from netrule.reports.json_stream import write_json
 
+    load_kernels(kernels)
     models = (load_model(path, None, inputs, outputs, strict=False) for path in (a, b))
     difference = netrule.diff(*models, inputs=read_arrays(arrays) if arrays else None, run=run)
     if format == Format.json:

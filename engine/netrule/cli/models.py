@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 import netrule
+from netrule.cli.kernels import Kernels, load_kernels
 from netrule.cli.options import (
     Cluster,
     Init,
@@ -49,7 +51,8 @@ def info(
     strict: Strict = False,
 ) -> None:
     """Show inputs, outputs, op counts, parameters, FLOPs and peak activation memory."""
-    summary = load_model(model, init, inputs, outputs, strict).info()
+    loaded = load_model(model, init, inputs, outputs, strict)
+    summary = loaded.info()
     show(
         f"net:      {summary.path}\n" + f"init net: {summary.init_path}\n" * bool(summary.init_path)
     )
@@ -73,7 +76,19 @@ def info(
         show(f"{label + ':':23}{'unknown' if figure is None else f'{figure:,}'}")
     unshaped = [port.name for port in summary.inputs if port.type.shape is None]
     if None in figures.values() and unshaped:
-        say(f"note: for more figures, give shapes, as in --input {unshaped[0]}=1,3,224,224")
+        say(f"note: for more figures, give shapes, as in {_example_inputs(loaded, unshaped)}")
+
+
+def _example_inputs(model: netrule.Model, names: list[str]) -> str:
+    """Return `--input` options, with shapes that suit the net if some can be found."""
+    from netrule.info import suitable_inputs
+
+    options = (
+        f"{name}={','.join(map(str, shape or ()))}" + f":{dtype}" * (dtype != "float32")
+        for name, (dtype, shape) in suitable_inputs(model.graph).items()
+        if name in names
+    )
+    return " ".join(f"--input {shlex.quote(o)}" for o in [*options] or [f"{names[0]}=SHAPE"])
 
 
 def sql(
@@ -121,6 +136,7 @@ def optimize(
     ] = None,
     verify: Annotated[bool, typer.Option(help="Run the net before and after, and compare.")] = True,
     text: Annotated[bool, typer.Option("--text", help="Write text NetDefs.")] = False,
+    kernels: Kernels = None,
     init: Init = None,
     inputs: Inputs = None,
     outputs: Outputs = None,
@@ -131,6 +147,7 @@ def optimize(
     """Rewrite a model, or a tree of them, by rules, verify the result, and save it."""
     from netrule.cli.arrays import read_arrays
 
+    load_kernels(kernels)
     if may_be_tree(model, out, arrays, init, inputs, outputs, strict):
         from netrule.trees.survey import is_one_net
 
@@ -144,7 +161,7 @@ def optimize(
                     skip=skip or (),
                     parameters=parse_settings(settings),
                     text=text,
-                    jobs=jobs,
+                    jobs=1 if kernels else jobs,
                     cluster=cluster,
                     progress=progress,
                 )
@@ -160,6 +177,8 @@ def optimize(
         inputs=read_arrays(arrays) if arrays else None,
     )
     result.save(out, text=text)
+    if result.report and not result.report.applied:
+        say("note: no rule changed the model; `netrule rules why-not` says why one does not")
     show_report(result, out, _VERIFICATION)
 
 
@@ -174,6 +193,7 @@ def run(
     threads: Annotated[int | None, typer.Option("--threads", help="[default: all cores]")] = None,
     plan: Annotated[bool, typer.Option("--plan", help="Show how each op ran.")] = False,
     profile: Annotated[bool, typer.Option("--profile", help="Show the plan with times.")] = False,
+    kernels: Kernels = None,
     init: Init = None,
     inputs: Inputs = None,
     outputs: Outputs = None,
@@ -182,6 +202,7 @@ def run(
     """Run a model on oneDNN, with NumPy for the ops that it lacks."""
     from netrule.cli.arrays import read_arrays, write_arrays
 
+    load_kernels(kernels)
     values = read_arrays(arrays) if arrays else {}
     loaded = load_model(model, init, inputs, outputs, strict)
     once = not (plan or profile)

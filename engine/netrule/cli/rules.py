@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from netrule.cli.find import RuleFiles
+from netrule.cli.kernels import Kernels, load_kernels
 from netrule.cli.options import (
     Init,
     Inputs,
@@ -19,6 +20,7 @@ from netrule.cli.options import (
     parse_settings,
 )
 from netrule.cli.output import FOUND, say, show, show_table
+from netrule.errors import error
 
 app = typer.Typer(help="List, test and debug rules.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -49,16 +51,20 @@ def list_rules(
 @app.command()
 def test(
     paths: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            metavar="[PATH]...", help="Files or folders.  [default: the built-in rules]"
-        ),
+        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files or folders.")
     ] = None,
     update: Annotated[bool, typer.Option("--update", help="Write the results in.")] = False,
+    built_in: Annotated[bool, typer.Option("--built-in", help="Test the built-in rules.")] = False,
+    kernels: Kernels = None,
 ) -> None:
     """Run the cases in NAME.cases against the rules in NAME.rules."""
     from netrule import authoring
 
+    # As a default, the built-in cases would pass a CI job that never tested its own rules.
+    if built_in == bool(paths):
+        message = "name your cases, as in `netrule rules test .`, or else give --built-in"
+        raise error("bad_option", message)
+    load_kernels(kernels)
     passed = failed = updated = 0
     for outcome in authoring.run_cases(*paths or (), update=update):
         for problem in outcome.problems:
@@ -108,7 +114,10 @@ def explain(
 def why_not(
     name: Annotated[str, typer.Argument(metavar="RULE")],
     model: ModelPath,
-    op: Annotated[int, typer.Option("--op", metavar="N", help="The op's position, from 0.")],
+    op: Annotated[
+        int | None,
+        typer.Option("--op", metavar="N", help="The op's position, from 0.  [default: any op]"),
+    ] = None,
     rules: RuleFiles = None,
     settings: Settings = None,
     init: Init = None,
@@ -116,7 +125,7 @@ def why_not(
     outputs: Outputs = None,
     strict: Strict = False,
 ) -> None:
-    """Say why a rewrite or a check does not fire at an op."""
+    """Say why a rewrite or a check does not fire, anywhere or at one op."""
     from netrule import authoring
 
     loaded = load_model(model, init, inputs, outputs, strict)

@@ -101,10 +101,7 @@ class Folder:
 
     def init_for(self, net: NetFile) -> NetFile | None:
         """Return the init net whose name goes with `net`'s, if it fills a blob that `net` uses."""
-        name, header = Path(net.name).name, net.header
-        wanted = net.free_names.union(
-            map(to_text, (*header.external_input, *header.external_output))
-        )
+        name, wanted = Path(net.name).name, wanted_by(net)
         inits = list(filter(is_named_init, self.family.names))
         same_name, other_stage = (
             [init for init in inits if key(init, ignored) == key(name, ignored)]
@@ -137,6 +134,12 @@ class Folder:
                 closeness = -len(differences) if is_named_for_it else 0
                 scored[closeness, same_suffix and is_named_for_it, len(filled)].append(init)
         return _the_one(net, scored[max(scored)]) if scored else None
+
+
+def wanted_by(net: NetFile) -> set[str]:
+    """Return the names that an init net could fill for a net."""
+    listed = (*net.header.external_input, *net.header.external_output)
+    return net.free_names.union(map(to_text, listed))
 
 
 def _the_one(net: NetFile, inits: list[NetFile]) -> NetFile:
