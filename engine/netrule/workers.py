@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import gc
+import os
 import signal
+import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from netrule.collector import collector_paused
 from netrule.errors import NetruleError, error
@@ -25,8 +28,9 @@ Progress = Callable[[str, int, int], None]
 FILES_PER_WORKER = 100
 """Starting a worker costs about as much as reading these."""
 _CONNECT_SECONDS = 10
-_IDLE_SECONDS = 20
-"""After this a worker exits, so that none outlives a parent that was killed."""
+_DESERTED_SECONDS = 60
+"""How long a cluster may be without workers, as while they restart."""
+_WATCH_SECONDS = 0.2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
@@ -36,12 +40,29 @@ def crash(path: Path) -> NetruleError:
     return error("failed", "the process that worked on this crashed or was killed", str(path), help)
 
 
-def _prepare(module: str) -> None:
+def _end_with(parent: int) -> None:
+    """A worker whose parent was killed would wait for ever, or go on writing."""
+    while os.getppid() == parent:
+        time.sleep(_WATCH_SECONDS)
+    os._exit(1)
+
+
+def _prepare(module: str, parent: int) -> None:
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     # Ctrl-C reaches the whole group of processes, and the parent answers for all.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with collector_paused():
         import_module(module)
     gc.freeze()
+
+
+@contextmanager
+def _reporting_cluster(address: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as problem:
+        help = "start `dask scheduler`, and `dask worker ADDRESS` where the files can be read"
+        raise error("no_cluster", f"cannot use this cluster: {problem}", address, help) from None
 
 
 class Workers:
@@ -57,6 +78,7 @@ class Workers:
         self._resources = ExitStack()
         self._executor: Executor | None = None
         self._deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
+        self._client: Any = None
         self.count = 1
 
     def __enter__(self) -> Self:
@@ -100,7 +122,7 @@ class Workers:
                 batch = queue.popleft()
                 # As one callable, so that Dask does not search the batch for tasks.
                 running[self._submit(partial(function, batch))] = batch
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in self._some_done(running):
                 batch = running.pop(future)
                 if future.cancelled():
                     raise error("no_cluster", "the cluster has gone away", self._cluster)
@@ -112,6 +134,13 @@ class Workers:
                     suspects += (batch[:half], batch[half:])
                 else:
                     yield batch, None
+
+    def _some_done(self, running: Collection[Future[_Result]]) -> set[Future[_Result]]:
+        while not (done := wait(running, _CONNECT_SECONDS, FIRST_COMPLETED).done):
+            if self._client:
+                with _reporting_cluster(self._cluster):
+                    self._client.wait_for_workers(1, timeout=_DESERTED_SECONDS)
+        return done
 
     def _submit(self, task: Callable[[], _Result]) -> Future[_Result]:
         assert self._executor is not None
@@ -127,9 +156,8 @@ class Workers:
 
         pool: Executor = ProcessPoolExecutor(
             self.count,
-            timeout=_IDLE_SECONDS,
             initializer=_prepare,
-            initargs=(self._preload,),
+            initargs=(self._preload, os.getpid()),
             env=_ONE_THREAD,
         )
         self._resources.callback(pool.shutdown, kill_workers=True)  # type: ignore[call-arg]
@@ -143,14 +171,9 @@ class Workers:
         except ImportError:
             help = "install netrule with its `cluster` extra"
             raise error("no_cluster", "a cluster needs Dask's distributed", help=help) from None
-        try:
-            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        with _reporting_cluster(address):
+            client = self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
             self._resources.callback(client.close)
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        except (OSError, ValueError) as problem:
-            help = "start `dask scheduler`, and `dask worker ADDRESS` where the files can be read"
-            raise error(
-                "no_cluster", f"cannot use this cluster: {problem}", address, help
-            ) from None
         self.count = sum(client.nthreads().values())
         self._executor, self._deaths = client.get_executor(pure=False), (KilledWorker,)

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 from distributed import LocalCluster
@@ -64,6 +66,32 @@ def test_an_item_that_kills_its_worker_fails_alone():
         results = list(workers.map(double, [[0, 1], [2, 3], [4, 5], [6, 7]]))
     assert [batch for batch, result in results if result is None] == [[5]]
     assert sorted(n for _, result in results for n in result or ()) == [0, 2, 4, 6, 8, 12, 14]
+
+
+ORPHANING = """
+import os, signal, time
+from netrule.workers import Workers
+
+with Workers(jobs=2) as workers:
+    workers.start(4, 1)
+    for _ in workers.map(lambda batch: time.sleep(*batch), [[0], [600], [600]]):
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_workers_end_with_a_parent_that_is_killed():
+    # The output's pipe closes only when the last process that inherited it has ended.
+    done = subprocess.run([sys.executable, "-c", ORPHANING], capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGKILL
+
+
+def test_a_cluster_that_loses_all_workers_is_an_error(cluster, monkeypatch):
+    with Workers(cluster=cluster.scheduler_address) as workers:
+        monkeypatch.setattr("netrule.workers._CONNECT_SECONDS", 0.1)
+        monkeypatch.setattr("netrule.workers._DESERTED_SECONDS", 0.1)
+        cluster.sync(cluster.scheduler.retire_workers, n=2, close_workers=True)
+        with pytest.raises(netrule.NetruleError, match="no_cluster"):
+            list(workers.map(len, [[1]]))
 
 
 def test_a_bad_address_is_an_error(tree):
