@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import netrule
@@ -54,6 +55,29 @@ def test_a_right_rule_is_verified_and_its_result_runs():
     expected = model.compile().run(feed)["y"]
     for fused in (netrule.load("out"), model.optimize("fuse.rules")):
         np.testing.assert_allclose(fused.compile().run(feed)["y"], expected, rtol=1e-5)
+
+
+def test_in_onnx_an_op_needs_a_domain_which_the_model_then_imports(folder):
+    model = read_listing(NET.replace("output(y)", "z = Relu(y)\noutput(z)")).convert()
+    model.save("model.onnx")
+    assert not model.optimize("fuse.rules", verify=False).report.applied
+    why = netrule_command("rules", "why-not", "fuse", "model.onnx", "--rules", "fuse.rules").out
+    assert "its signature has no domain" in why
+
+    rules = RULES.replace("RANK", "1").replace("keeps_shape", 'keeps_shape, domain("com.acme")')
+    (folder / "fuse.rules").write_text(rules)
+    command = ("optimize", "model.onnx", "-o", "out.onnx", *OPTIMIZE[4:], "--kernels", "k.py")
+    assert "every rewritten value agrees" in netrule_command(*command).err
+    onnx.checker.check_model(saved := onnx.load("out.onnx"), full_check=True)
+    assert [(n.domain, n.op_type) for n in saved.graph.node] == [
+        ("com.acme", "Swish2"),
+        ("", "Relu"),
+    ]
+    fused, feed = netrule.load("out.onnx"), {"x": np.float32([[-2, 0, 1, 3]])}
+    assert len(fused.find("y = Swish2(x, b, gain=1.0)", rules="fuse.rules")) == 1
+    for each in (fused, model.optimize(["fuse.rules", "default"])):
+        actual, expected = (m.compile().run(feed)["z"] for m in (each, model))
+        np.testing.assert_allclose(actual, expected, rtol=1e-5)
 
 
 def test_a_wrong_rule_is_caught(folder):

@@ -33,6 +33,7 @@ def to_signature(declaration: s.OpSignature, known: Signatures) -> Signature:
         "args": {keyword.name: _argument(keyword.value) for keyword in declaration.arguments},
     }
     in_place = []
+    in_onnx: dict[str, Any] = {}
     for trait in declaration.traits:
         match trait:
             case s.Variable(name=word) if word in _TRAITS:
@@ -41,11 +42,17 @@ def to_signature(declaration: s.OpSignature, known: Signatures) -> Signature:
                 in_place.append(
                     [_index(read, declaration.inputs), _index(write, declaration.outputs)]
                 )
+            case s.Call(name="domain", arguments=[s.Literal(value=str(domain))]):
+                # At any version, and so also in a model that does not import it yet.
+                in_onnx = {"domain": domain, "since": 0}
             case _:
-                choices = f"the traits are {', '.join(_TRAITS)} and in_place(input, output)"
+                others = 'in_place(input, output) and domain("name")'
+                choices = f"the traits are {', '.join(_TRAITS)}, {others}"
                 help = suggest(trait.source, _TRAITS) or choices
                 raise error("unknown_name", f'"{trait.source}" is not a trait', trait.place, help)
-    return make_signature(name, entry | {format: {"in_place": in_place} for format in FORMATS})
+    spellings = {format: {"in_place": in_place} for format in FORMATS}
+    spellings["onnx"] |= in_onnx
+    return make_signature(name, entry | spellings)
 
 
 def constant(node: s.Node) -> Any:

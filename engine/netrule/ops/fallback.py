@@ -29,7 +29,10 @@ class Chosen(NamedTuple):
 
 def has_reference(op: Op) -> bool:
     """Return whether the op is a standard ONNX op, or calls one of its model's functions."""
-    return is_onnx(op) and (op.kind is not None or op.args["node"].is_call)
+    if not is_onnx(op):
+        return False
+    node = op.args["node"]
+    return bool((op.kind is not None and node.is_standard) or node.is_call)
 
 
 def choose_kernel(op: Op, inputs: Sequence[Known], exact_only: bool = False) -> Chosen:

@@ -36,7 +36,7 @@ class OnnxInference:
         self.graph, blobs = graph, graph.blobs
         self.forms = [
             form_of(s.args["node"])
-            if s.kind and s.kind != "Constant" and "node" in s.args
+            if s.kind and s.kind != "Constant" and "node" in s.args and s.args["node"].is_standard
             else None
             for s in graph.settings
         ]

@@ -15,7 +15,7 @@ import numpy as np
 
 from netrule.formats.onnx import attributes, messages, tensors
 from netrule.formats.onnx.external import ExternalData
-from netrule.formats.onnx.nodes import encoded_attributes
+from netrule.formats.onnx.nodes import check_is_standard, encoded_attributes
 from netrule.formats.protobuf import to_bytes
 from netrule.formats.source import Source
 from netrule.graph.settings import Settings, StoredArgument, Unspellable
@@ -53,6 +53,11 @@ class Node(NamedTuple):
     def is_call(self) -> bool:
         """Whether it calls one of the model's functions."""
         return (self.domain, self.type) in self.dialect.functions
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether it is of one of ONNX's own domains."""
+        return self.domain in _STANDARD_DOMAINS
 
 
 class _Misfit(Exception):
@@ -258,6 +263,8 @@ class OnnxDialect:
     ) -> Settings:
         same = like if like and like.spelling is spelling else None
         type = same.type if same else spelling.types[0]
+        if not (same or spelling.domain or signature.kind in builtin_signatures()):
+            check_is_standard(type, self.opsets.get("", 0))
         kept = {attribute.name: attribute for attribute in same.stored} if same else {}
         plain = {name: argument.default for name, argument in signature.args.items()}
         plain |= {**spelling.defaults, **spelling.fixed}

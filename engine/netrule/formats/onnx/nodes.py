@@ -13,6 +13,14 @@ _TYPES = {"INT": "int", "FLOAT": "float", "STRING": "str"}
 _TYPES |= {f"{name}S": f"{type}s" for name, type in _TYPES.items()}
 
 
+def check_is_standard(type: str, opset: int) -> None:
+    """Refuse a user's own op in the standard domain, since no runtime would load the model."""
+    from onnx import defs
+
+    if not defs.has(type, opset):
+        raise Unspellable(f'opset {opset} has no {type}, and its signature has no domain("...")')
+
+
 def encoded_attributes(
     type: str, opset: int, given: Mapping[str, Any], counts: tuple[int, int]
 ) -> list[bytes]:
