@@ -126,3 +126,39 @@ def test_updating_never_replaces_a_file_that_is_no_baseline(project):
     write(project / "ci/baseline.json", '{"name": "precious"}')
     assert "bad_baseline" in audit_with_baseline("models", "--update-baseline").err
     assert "precious" in (project / "ci/baseline.json").read_text()
+
+
+@pytest.mark.parametrize(
+    "setting", ["exclude = ['{}']", "per-path-ignores = {{ '{}' = ['undefined_input'] }}"]
+)
+@pytest.mark.parametrize(
+    ("folder", "pattern"),
+    [("", "./models/old"), ("", "ROOT/models/old/"), ("ci", "old/"), ("ci", "../models/old")],
+)
+def test_patterns_as_people_type_them(project, setting, folder, pattern):
+    text = setting.format(pattern.replace("ROOT", str(project)))
+    config = write(project / folder / "netrule.toml", text)
+    assert found(netrule.audit("models", config=config)) == [("undefined_input", "b.pbtxt")]
+
+
+def test_excluding_all_but_some_files(project):
+    write(project / "netrule.toml", 'exclude = ["*", "!b.pbtxt"]')
+    assert found(netrule.audit("models")) == [("undefined_input", "b.pbtxt")]
+
+
+def test_settings_and_baseline_hold_where_the_models_are_behind_a_link(project, tmp_path_factory):
+    audit_with_baseline("models/new", "--update-baseline")
+    write(project / "netrule.toml", 'exclude = ["models/old"]')
+    (project / "models").symlink_to(shutil.move("models", tmp_path_factory.mktemp("disk")))
+    assert audit_with_baseline("models").status == 0
+
+
+def test_a_wildcard_selects_no_check_of_another_command(project):
+    checks = netrule.audit("models", select="*").checks.keys()
+    assert checks == netrule.audit("models", weights=True).checks.keys()
+
+
+@pytest.mark.parametrize("folder", ["", "ci"])
+def test_a_pattern_for_hidden_files_spares_the_dots_of_a_path(project, folder):
+    config = write(project / folder / "netrule.toml", 'exclude = [".*"]')
+    assert len(netrule.audit(".", config=config).models) == 2

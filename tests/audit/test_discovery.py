@@ -166,3 +166,22 @@ def test_external_data_that_is_an_lfs_pointer_though_long_enough(tmp_path):
     write(tmp_path / "m.data", LFS_POINTER)
     audit = netrule.audit(tmp_path, db=tmp_path / "c.duckdb")
     assert (found(audit), len(audit.models)) == ([("lfs_pointer", "m.data")], 1)
+
+
+def test_an_init_net_that_fills_only_other_names_leaves_the_weights_missing(tmp_path):
+    def checks():
+        audit = netrule.audit(tmp_path / "m", db=tmp_path / "c.duckdb")
+        return [(f.check, f.path.rpartition("/")[2]) for f in audit.findings()]
+
+    fill = 'op { type: "ConstantFill" output: "other" arg { name: "shape" ints: 1 } }'
+    net = write(
+        tmp_path / "m/predict_net.pbtxt", 'op { type: "FC" input: ["x", "w", "b"] output: "y" }'
+    )
+    assert checks() == [("no_weights", net.name)]
+    write(tmp_path / "m/init_net.pbtxt", fill)
+    assert checks() == [("missing_weight", net.name)] * 2
+    user = write(tmp_path / "m/model.pbtxt", 'op { type: "Relu" input: "other" output: "y" }')
+    assert checks() == [("no_weights", net.name)]
+    user.unlink()
+    write(net, SOUND_TEXT)
+    assert checks() == []

@@ -82,7 +82,7 @@ def _check_value_info(path: Path) -> None:
 def _check_config(path: Path) -> None:
     config = read_config(path)
     for patterns in (config.exclude, config.per_path_ignores):
-        config.matcher(patterns)(path.parent / "models/a.onnx", False)
+        config.matcher(patterns)("models/a.onnx", path.parent / "models/a.onnx", False)
     for target in config.targets:
         read_target(target)
     if config.baseline:

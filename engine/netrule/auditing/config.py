@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from netrule.arguments import PathLike
+from netrule.auditing.paths import matcher
 from netrule.auditing.result import SEVERITIES
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 
@@ -35,22 +37,9 @@ class Config:
     path: Path | None = None
     """The file, whose folder the patterns of paths start from."""
 
-    def matcher(self, patterns: Iterable[str]) -> Callable[[Path, bool], bool]:
-        """Return a test of a real path, and whether it is a folder, as in `.gitignore`."""
-        from pathspec import GitIgnoreSpec
-
+    def matcher(self, patterns: Iterable[str]) -> Callable[[PathLike, PathLike, bool], bool]:
         assert self.path is not None
-        base = os.path.join(self.path.parent.resolve(), "")  # noqa: PTH118 (for its last slash)
-        try:
-            spec = GitIgnoreSpec.from_lines(patterns)
-        except ValueError as problem:
-            raise error("bad_config", str(problem), str(self.path)) from None
-
-        def matches(path: Path, is_folder: bool = False) -> bool:
-            text = str(path)
-            return text.startswith(base) and spec.match_file(text[len(base) :] + "/" * is_folder)
-
-        return matches
+        return matcher(patterns, self.path)
 
 
 def find_config(paths: Sequence[Path]) -> Config:
@@ -62,7 +51,8 @@ def find_config(paths: Sequence[Path]) -> Config:
                 return read_config(folder / FILE_NAME)
             project = folder / _PROJECT_FILE
             # Another tool's mistakes are no concern of ours, unless the file speaks to us.
-            is_ours = os.access(project, os.R_OK) and b"netrule" in project.read_bytes()
+            is_readable = os.access(project, os.R_OK) and project.is_file()
+            is_ours = is_readable and b"netrule" in project.read_bytes()
             if is_ours and (keys := _keys(project)) is not None:
                 return _checked(keys, project)
     return Config()

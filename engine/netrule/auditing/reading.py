@@ -131,15 +131,15 @@ class _Batch:
     def _record(self, file: _File, is_refused: bool = False) -> None:
         record = self._describe(file)
         self.rows.records.append(record._replace(status="unreadable") if is_refused else record)
-        if problem := file.entry.problem:
+        if problem := file.entry.problem or file.entry.doubt:
             row = _problem_row(problem.diagnostics[0], file.entry.path) | {"model": file.number}
             table = pa.Table.from_pylist([row], empty_table("unreadable").schema)
             self.rows.tables.setdefault("unreadable", []).append(table)
 
     def _describe(self, file: _File) -> Record:
-        request, (path, format, model, problem) = file.request, file.entry
+        request, (path, format, model, problem, doubt) = file.request, file.entry
         folder = request.family.folder
-        reasons = problem.diagnostics if problem else ()
+        reasons = fault.diagnostics if (fault := problem or doubt) else ()
         paths = [path, *(model.depends_on if model else ())]
         paths += [Path(reason.place.path) for reason in reasons if reason.place]
         sources = [os.fsencode(p.relative_to(folder)) for p in paths if p.is_relative_to(folder)]

@@ -95,7 +95,9 @@ def select(config: Config) -> Selection:
         parameters |= target.parameters
     check_names(parameters, [library, *(compiler.library for compiler in compilers)])
 
-    names = _named(config.select or [*_DEFAULT_PACKS, *own], known, config)
+    # The checks of targets and of other commands make sense only where they are asked for.
+    usual = {*own}.union(*(known[pack] for pack in (*_DEFAULT_PACKS, _WEIGHTS_PACK)))
+    names = _named(config.select or [*_DEFAULT_PACKS, *own], known, config, usual)
     # Whatever else is selected, a file that could not be checked must not pass for a sound one.
     names.update(known[_DEFAULT_PACKS[0]], *targets.values())
     names.update(known[_WEIGHTS_PACK] if config.weights else ())
@@ -141,7 +143,12 @@ def _checks_of(compiler: Compiler, pack: str) -> list[str]:
     return [name for name in names if compiler.keyword(name) == "check"]
 
 
-def _named(patterns: Iterable[str], known: Mapping[str, Sequence[str]], config: Config) -> set[str]:
+def _named(
+    patterns: Iterable[str],
+    known: Mapping[str, Sequence[str]],
+    config: Config,
+    for_wildcards: set[str] | None = None,
+) -> set[str]:
     names: set[str] = set()
     for pattern in patterns:
         matched = [name for name in known if fnmatchcase(name.lower(), pattern.lower())]
@@ -152,7 +159,8 @@ def _named(patterns: Iterable[str], known: Mapping[str, Sequence[str]], config: 
             raise error("unknown_rules", f'there is no check "{pattern}"', place, help)
         # A wildcard stands for checks alone, or `unused_*` could bring a whole pack.
         is_wild = pattern.lower() not in map(str.lower, matched)
-        names.update(*(known[n] for n in matched if not is_wild or known[n] == [n]))
+        found = {check for n in matched if not is_wild or known[n] == [n] for check in known[n]}
+        names |= (found & for_wildcards or found) if is_wild and for_wildcards else found
     return names
 
 

@@ -10,7 +10,7 @@ from netrule.errors import error, suggest
 from netrule.language.outline import read_text
 
 _PACKS = {"onednn": "target_onednn", "onnx": "target_onnx"}
-_OPSET = re.compile(r"opset[:= ]?(\d{1,4})")
+_OPSET = re.compile(r"opset[:= ]?0*([1-9]\d{0,3})")
 
 
 class Target(NamedTuple):

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from netrule.auditing.baseline import Baseline, Key, read_baseline, write_baseline
 from netrule.auditing.config import Config
+from netrule.auditing.paths import named_from
 from netrule.auditing.result import SEVERITIES, Check
 from netrule.auditing.selection import Selection
 from netrule.catalog.connection import Connection, execute
@@ -77,7 +78,7 @@ def judge(
     if config.baseline:
         path = Path(config.baseline)
         folder = os.path.realpath(path.parent)
-        names = [printable(os.path.relpath(f.real, folder)).replace(os.sep, "/") for f in files]
+        names = [printable(named_from(folder, *file)) for file in files]
         index = {name: file for file, name in enumerate(names)}
         baseline = read_baseline(path, may_be_new=update_baseline)
 
@@ -124,7 +125,7 @@ def _ignored(files: Sequence[File], selection: Selection, config: Config) -> lis
     pairs = []
     for pattern, names in config.per_path_ignores.items():
         matches, checks = config.matcher([pattern]), selection.named(names, config)
-        chosen = (index for index, file in enumerate(files) if matches(Path(file.real), False))
+        chosen = (index for index, file in enumerate(files) if matches(*file, False))
         pairs += [(index, check) for index in chosen for check in checks & selection.checks.keys()]
     return pairs
 

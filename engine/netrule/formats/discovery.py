@@ -25,6 +25,8 @@ class Entry(NamedTuple):
     model: Files | None = None
     problem: NetruleError | None = None
     """With a model too, this is about one of its other files, and it is open without them."""
+    doubt: NetruleError | None = None
+    """Why the model is open without the init net of its name. Only an audit minds."""
 
 
 def open_model(model: Path | bytes, init: Path | bytes | None = None) -> Files:
@@ -42,7 +44,7 @@ def open_model(model: Path | bytes, init: Path | bytes | None = None) -> Files:
     entries = [entry for family in found for entry in examine(family, family.names)]
     models = [e for e in entries if e.model or (e.problem and e.format == "onnx")]
     if len(models) == 1:
-        ((path, _, files, problem),) = models
+        ((path, _, files, problem, _),) = models
         return files if files and not problem and init is None else open_model(path, init)
     if models:
         paths = "".join(f"\n    {path}" for path in sorted(entry.path for entry in models))
@@ -108,6 +110,7 @@ def _as_onnx(path: Path) -> Entry | None:
 def _as_caffe2(family: Family, names: Sequence[str]) -> Iterator[Entry]:
     from netrule.formats.caffe2.model_files import ModelFiles, paired
     from netrule.formats.caffe2.pairing import Folder
+    from netrule.formats.caffe2.stray_init import stray_init
 
     folder = Folder(family)
     models, nets = folder.models(names), folder.nets(names)
@@ -122,7 +125,9 @@ def _as_caffe2(family: Family, names: Sequence[str]) -> Iterator[Entry]:
             yield Entry(path, None, None, error("not_a_model", "this file is empty", str(path)))
         elif net in models:
             try:
-                yield Entry(path, "caffe2", paired(folder, net))
+                files = paired(folder, net)
+                doubt = None if files.init else stray_init(folder, net)
+                yield Entry(path, "caffe2", files, None, doubt)
             except NetruleError as problem:
                 yield Entry(path, "caffe2", ModelFiles(net, sources=(path.absolute(),)), problem)
         else:

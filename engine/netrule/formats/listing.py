@@ -68,11 +68,11 @@ def list_folder(folder: Path) -> tuple[dict[str, str], list[str]]:
 
 
 def walk(
-    paths: Iterable[Path], is_excluded: Callable[[Path, bool], bool] | None = None
+    paths: Iterable[Path], is_excluded: Callable[[Path, Path, bool], bool] | None = None
 ) -> dict[Path, Listing]:
     """Return each folder that `paths` reach, by its real path, once however often they do.
 
-    `is_excluded` gets a real path, and whether it is a folder.
+    `is_excluded` gets a path as the user spelt it, its real path, and whether it is a folder.
     """
     listings: dict[Path, Listing] = {}
     children: dict[Path, list[str]] = {}
@@ -87,16 +87,16 @@ def walk(
         return listings[real]
 
     def want(listing: Listing, real: Path, names: Iterable[str]) -> None:
-        listing.wanted.update(
-            name for name in names if not (is_excluded and is_excluded(real / name, False))
-        )
+        if is_excluded:
+            names = (n for n in names if not is_excluded(listing.folder / n, real / n, False))
+        listing.wanted.update(names)
 
     for path in paths:
         if stat.S_ISDIR(_mode(path)):
             waiting = [(path, path.resolve())]
             while waiting:
                 folder, real = waiting.pop()
-                if not (is_excluded and is_excluded(real, True)):
+                if not (is_excluded and is_excluded(folder, real, True)):
                     listing = visit(folder, real)
                     want(listing, real, listing.stamps)
                     waiting += [(folder / n, real / n) for n in reversed(children.get(real, []))]

@@ -39,7 +39,7 @@ def is_one_net(folder: Path, out: Path) -> bool:
 
 def _families(tree: Path, out: Path) -> Iterator[tuple[Family, list[str]]]:
     written = out.resolve()
-    for real, listing in walk([tree], lambda path, _: path == written).items():
+    for real, listing in walk([tree], lambda _, real, __: real == written).items():
         if listing.problem:
             raise listing.problem
         yield from listing.families(real)
@@ -72,7 +72,7 @@ def _survey(families: Sequence[tuple[Family, list[str]]]) -> list[Found]:
             problem.diagnostics if problem else (),
             [Path(os.path.realpath(p)) for p in (model.sources if model else [path])],
         )
-        for path, format, model, problem in entries
+        for path, format, model, problem, _ in entries
         if model or (problem and problem not in explained and not _is_foreign(problem))
     ]
 

@@ -284,5 +284,5 @@ class _GraphReader:
                     "bad_graph",
                     message,
                     self.path,
-                    "ONNX nodes are in running order, and write each name once",
+                    "sort the nodes into running order, and let each name be written once",
                 )
