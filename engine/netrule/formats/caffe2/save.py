@@ -60,7 +60,7 @@ def save(files: ModelFiles, folder: Path, as_text: bool) -> None:
             message = "this describes other nets in the folder, and does not fit the new one"
             raise error("unwritable_file", message, str(info), "choose another folder")
     elif types or info.exists():
-        writers[info] = lambda file: file.write(content)
+        writers = {info: lambda file: file.write(content), **writers}
     write_files(writers, files.sources)
 
 
