@@ -14,7 +14,7 @@ import duckdb
 
 from netrule.catalog import log_of
 from netrule.catalog.layout import FORMAT_VERSION, STORE, creation, model_tables, own_tables
-from netrule.database.instances import lock
+from netrule.database.instances import defaults, lock
 from netrule.database.sql_text import literal
 from netrule.errors import NetruleError, error
 
@@ -31,6 +31,8 @@ def open_catalog(path: Path | None, *, writes: bool, locked: bool = True) -> Con
     Once `locked`, it reaches no other file, so that rules may run on it.
     """
     with reporting_failure(path):
+        if path:
+            _check_path(path)
         if path and writes and not (path.exists() and path.stat().st_size):
             _create(path)
         connection = _connect(bounded=locked)
@@ -60,6 +62,8 @@ def reporting_failure(path: Path | None) -> Iterator[None]:
     except (duckdb.Error, OSError) as problem:
         if isinstance(problem, duckdb.InterruptException) and "execution time" not in str(problem):
             raise KeyboardInterrupt from None
+        if isinstance(problem, duckdb.OutOfMemoryException):
+            raise MemoryError from None
         raise _failure(problem, str(path or "<catalog>")) from None
 
 
@@ -81,18 +85,24 @@ def _not_a_catalog(place: str) -> NetruleError:
     return error("not_a_catalog", "this is not a netrule catalog", place, help)
 
 
+def _check_path(path: Path) -> None:
+    """DuckDB puts its log elsewhere if a path has a `?`, and takes `\\` for a separator."""
+    name = path.absolute().as_posix()
+    if name != os.fsencode(name).decode(errors="replace") or "?" in name or "\\" in name:
+        message = "DuckDB needs a path that is UTF-8, and has no question mark or backslash"
+        raise error("bad_catalog", message, name, "keep the catalog somewhere else")
+
+
 def _connect(bounded: bool) -> Connection:
     # DuckDB makes the folder only if it spills, and removes it when it closes.
     spill = Path(tempfile.gettempdir(), f"netrule-{secrets.token_hex(8)}")
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(spill)}
+    config = defaults() | {"temp_directory": str(spill)}
     return duckdb.connect(config=config | ({"memory_limit": _MEMORY_LIMIT} if bounded else {}))
 
 
 def _attach(connection: Connection, path: Path | None, options: str) -> None:
     # Made absolute, so that DuckDB takes no name for a URL or an extension's prefix.
     name = str(path.absolute()) if path else ":memory:"
-    if name != os.fsencode(name).decode(errors="replace"):
-        raise error("bad_catalog", "DuckDB needs a path that is UTF-8", name)
     execute(connection, f"ATTACH {literal(name)} AS {STORE} (TYPE duckdb{options})")
 
 

@@ -7,6 +7,8 @@ import gc
 import os
 import sys
 
+from netrule.address_space import reserve_little
+
 
 def tune_process() -> None:
     # Imports make many objects and little garbage, and the system frees all at the end.
@@ -14,6 +16,7 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
     # NumPy's idle threads would otherwise spin for a tenth of a second after import.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    reserve_little()
     sys.meta_path.insert(0, _WithoutPandas())
 
 

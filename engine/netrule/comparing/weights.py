@@ -8,7 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from netrule.graph.tensors import UNKNOWN, Array, Quantized, Tensor, TensorType
+from netrule.graph.tensors import (
+    UNKNOWN,
+    Array,
+    Quantized,
+    Tensor,
+    TensorType,
+    is_repetition,
+    telling_bytes,
+)
 
 _CHUNK = 1 << 20
 
@@ -39,7 +47,7 @@ class Weight:
             ]
             digest = hashlib.sha256(repr(items).encode())
         else:
-            digest = hashlib.sha256(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data)
+            digest = hashlib.sha256(telling_bytes(data))
         return f"{self.type} {steps} {digest.hexdigest()}"
 
     def __str__(self) -> str:
@@ -57,6 +65,8 @@ def weight_change(old: Weight, new: Weight) -> str | None:
     (before, old_steps), (after, new_steps) = _parts(old.tensor), _parts(new.tensor)
     if old_steps != new_steps:
         return f"scale and zero point {old_steps} -> {new_steps}"
+    if is_repetition(before) and is_repetition(after):
+        return f"every element {before.flat[0]!s} -> {after.flat[0]!s}"
     before, after = before.reshape(-1), after.reshape(-1)
     count, most = 0, 0.0
     for start in range(0, len(before), _CHUNK):

@@ -8,6 +8,8 @@ from typing import Any
 
 import duckdb
 
+from netrule.address_space import thread_limit
+
 MAX_QUERY_SECONDS = 120
 """How long one query of a rule may run."""
 
@@ -22,8 +24,14 @@ def connect(locked: bool, threads: bool) -> duckdb.DuckDBPyConnection:
     The lock is instance-wide and final, so rules never share an instance with users' own queries.
     """
     if not locked:
-        return duckdb.connect(config=_OFFLINE)
-    return duckdb.connect(config=_OFFLINE | ({} if threads else _ONE_THREAD) | lock() | _NO_SPILL)
+        return duckdb.connect(config=defaults())
+    return duckdb.connect(config=defaults() | ({} if threads else _ONE_THREAD) | lock() | _NO_SPILL)
+
+
+def defaults() -> dict[str, Any]:
+    """Return the settings of every instance."""
+    limit = thread_limit()
+    return _OFFLINE | ({"threads": limit, "async_threads": 0} if limit else {})
 
 
 def lock() -> dict[str, Any]:

@@ -136,6 +136,20 @@ class Tensor(NamedTuple):
         return cls(type_of(value), lambda: value)
 
 
+def is_repetition(value: Array) -> bool:
+    """Whether this is one element seen many times, perhaps more often than memory could hold."""
+    return value.size > 1 and not any(value.strides)
+
+
+def telling_bytes(value: Array) -> memoryview:
+    """Return bytes that tell arrays of one type and shape apart: one element's if all are alike."""
+    flat = value.flat[:1] if is_repetition(value) else np.ascontiguousarray(value).reshape(-1)
+    data, width = flat.view(np.uint8), value.itemsize
+    ends_agree = np.array_equal(data[:width], data[-width:])
+    is_uniform = ends_agree and np.array_equal(data[width:], data[:-width])
+    return (data[:width] if is_uniform else data).data
+
+
 def constant_fill_value(value: float | None, dtype: str | None) -> Array:
     """Return the 0-d value that a ConstantFill with these arguments repeats."""
     return np.array(value or 0).astype(dtype or ("int64" if isinstance(value, int) else "float32"))

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from netrule.graph.graph import MAIN_NET, Graph
-from netrule.graph.tensors import Tensor
+from netrule.graph.tensors import Array, Tensor, telling_bytes
 
 _START_BYTES = 256
 _starts: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
@@ -46,15 +46,16 @@ def _split(groups: Iterable[list[int]], key: Callable[[int], object]) -> list[li
     return found
 
 
-def _bytes(tensor: Tensor) -> memoryview:
+def _value(tensor: Tensor) -> Array:
     assert tensor.load
-    return np.ascontiguousarray(tensor.load()).reshape(-1).view(np.uint8).data
+    return np.asarray(tensor.load())
 
 
 def _start(tensor: Tensor) -> bytes:
     if (start := _starts.get(tensor.load)) is None:
         peeked = tensor.peek and tensor.peek(_START_BYTES)
-        start = _starts[tensor.load] = peeked or bytes(_bytes(tensor)[:_START_BYTES])
+        start = peeked or _value(tensor).flat[:_START_BYTES].tobytes()[:_START_BYTES]
+        _starts[tensor.load] = start
     return start
 
 
@@ -62,7 +63,7 @@ def _digest(tensor: Tensor) -> bytes:
     if (tensor.type.bytes or 0) <= _START_BYTES:
         return b""
     if (digest := _digests.get(tensor.load)) is None:
-        digest = _digests[tensor.load] = hashlib.sha256(_bytes(tensor)).digest()
+        digest = _digests[tensor.load] = hashlib.sha256(telling_bytes(_value(tensor))).digest()
     return digest
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +17,7 @@ from netrule.graph.to_program import to_program
 from netrule.inspection.misfit import Columns, as_columns
 from netrule.ops.fallback import has_reference
 from netrule.ops.sample_inputs import sample_inputs
+from netrule.ops.summary import blob_types
 from netrule.rewrite.lowering import lower
 from netrule.runtime import Runner
 from netrule.runtime.int8_steps import on_float_steps
@@ -26,6 +28,7 @@ from netrule.runtime.schedule import Schedule, purity
 from netrule.runtime.segment import COMPUTED_ONCE
 
 _CANNOT_RUN = "none"
+_MOST_ELEMENTS_RUN = 1 << 27
 
 
 def off_onednn(graph: Graph) -> Columns:
@@ -44,14 +47,20 @@ def _as_run(graph: Graph, program: Program) -> list[PlanRow]:
     """Nothing runs that could loop, or do more than compute: the model may be anyone's."""
     is_plain = not any(op.nets or purity(op) == "effect" for op in program.ops)
     tensors = (program.tensors.get(blob) for blob in program.weights.values())
-    if is_plain and all(tensor and tensor.load for tensor in tensors):
-        with suppress(NetruleError):
+    if is_plain and all(tensor and tensor.load for tensor in tensors) and _is_modest(graph):
+        with suppress(NetruleError, MemoryError):
             runner = Runner(program, threads=1, lower=partial(lower, graph))
             runner.run(sample_inputs(program, 0, {}))
             # Such a note says that oneDNN is absent, or that it was kept from these inputs.
             if not any("on NumPy" in note for note in runner.notes):
                 return runner.plan()
     return []
+
+
+def _is_modest(graph: Graph) -> bool:
+    shapes = (type.shape or () for type in blob_types(graph))
+    sizes = (math.prod(size for size in shape if isinstance(size, int)) for shape in shapes)
+    return max(sizes, default=0) <= _MOST_ELEMENTS_RUN
 
 
 def _by_kind(graph: Graph, program: Program) -> list[PlanRow]:

@@ -21,7 +21,7 @@ from netrule.formats.onnx.tensors import EXTERNAL, SPARSE, Initializer
 from netrule.formats.onnx.write import around_graph
 from netrule.formats.protobuf import to_bytes
 from netrule.formats.source import Span
-from netrule.graph.tensors import Tensor, TensorType
+from netrule.graph.tensors import Tensor, TensorType, is_repetition
 
 MAX_MODEL_BYTES = 2**31 - 1
 """Protobuf's own limit. Past it, weights go to a file of their own."""
@@ -171,6 +171,9 @@ def _length(pieces: Iterable[Piece]) -> int:
 def _raw(tensor: Tensor) -> Iterator[memoryview]:
     value = tensor.load() if tensor.load else None
     assert isinstance(value, np.ndarray)
+    if is_repetition(value) and value.size > tensors.MAX_DENSE_ELEMENTS:
+        limit = f"{tensors.MAX_DENSE_ELEMENTS:,} elements"
+        raise error("too_large", f"a constant fill of {tensor.type} is past the limit of {limit}")
     yield tensors.raw_bytes(value)
 
 

@@ -35,7 +35,7 @@ _BITS = {
 EXTERNAL = 1
 SPARSE = "sparse_initializer"
 MAX_DENSE_ELEMENTS = 1 << 28
-"""The largest sparse initializer that is given a value."""
+"""The largest sparse initializer or constant fill that is spelt out."""
 _MAX_RANK = 64
 _TYPED_FIELDS = {"float32": "float_data", "int64": "int64_data", "int32": "int32_data"}
 _DATA_FIELDS = {FLOAT_DATA_FIELD, 5, 6, 7, RAW_DATA_FIELD, 10, 11}
