@@ -35,13 +35,10 @@ def read_baseline(path: Path, may_be_new: bool) -> Baseline:
             return {}
         document = json.loads(text)
         if (version := document[_VERSION_KEY]) != _VERSION:
-            message = f"its version is {version}, and this netrule reads {_VERSION}"
+            message = f"its version is {json.dumps(version)}, and this netrule reads {_VERSION}"
             raise error("bad_baseline", message, str(path), "upgrade netrule")
         return {
-            Key(*(str(entry[name]) for name in Key._fields)): max(
-                0, min(int(entry["count"]), _MOST)
-            )
-            for entry in document["findings"]
+            _key(entry): max(0, min(int(entry["count"]), _MOST)) for entry in document["findings"]
         }
     except OSError as problem:
         if may_be_new and isinstance(problem, FileNotFoundError):
@@ -51,6 +48,13 @@ def read_baseline(path: Path, may_be_new: bool) -> Baseline:
         cause = f"it has no {problem}" if isinstance(problem, KeyError) else problem
         help = f"mend it, or delete it and {help}"
         raise error("bad_baseline", f"this is not a baseline: {cause}", str(path), help) from None
+
+
+def _key(entry: Mapping[str, object]) -> Key:
+    if odd := [name for name in Key._fields if not isinstance(entry[name], str)]:
+        raise ValueError(f'the "{odd[0]}" of {json.dumps(entry)[:200]} is no text')
+    # Encoding refuses half of a surrogate pair.
+    return Key(*(str(entry[name]).encode().decode() for name in Key._fields))
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:

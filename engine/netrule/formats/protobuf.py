@@ -49,8 +49,13 @@ def _class(package: str, name: str, as_bytes: tuple[int, ...]) -> Any:
 def _pool(package: str, as_bytes: tuple[int, ...]) -> Any:
     encoded = (SCHEMA / f"{package}.desc").read_bytes()
     (file,) = descriptor_pb2.FileDescriptorSet.FromString(encoded).file
-    for message in file.message_type:
+    messages = list(file.message_type)
+    for message in messages:
+        messages += message.nested_type
         for field in message.field:
+            # Protobuf reads a message that lacks a required field, but then refuses to write it.
+            if as_bytes and field.label == _Field.LABEL_REQUIRED:
+                field.label = _Field.LABEL_OPTIONAL
             if field.type in as_bytes:
                 field.type = _Field.TYPE_BYTES
                 field.ClearField("type_name")

@@ -76,7 +76,8 @@ def outline(text: str, path: str) -> list[Chunk]:
         first_doc_line = line
         while first_doc_line and lines[first_doc_line - 1].startswith("#"):
             first_doc_line -= 1
-        doc = "\n".join(comment[1:].removeprefix(" ") for comment in lines[first_doc_line:line])
+        comments = lines[first_doc_line:line]
+        doc = "\n".join(comment[1:].removeprefix(" ").rstrip() for comment in comments)
         body = text[start.start() : end]
         chunks.append(Chunk(start["keyword"], start["name"], body, doc, path, line + 1))
         line += body.count("\n")

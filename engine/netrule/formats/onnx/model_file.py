@@ -41,8 +41,10 @@ class ModelFile:
 
     @cached_property
     def opsets(self) -> dict[str, int]:
+        """The version of each domain. ONNX's own functions take only those that fit 32 bits."""
         return {
-            domain_of(to_text(entry.domain)): entry.version for entry in self.header.opset_import
+            domain_of(to_text(entry.domain)): max(-(2**31), min(entry.version, 2**31 - 1))
+            for entry in self.header.opset_import
         }
 
 

@@ -1,0 +1,45 @@
+"""Values that a format allows and that no sound file has."""
+
+import pytest
+
+import netrule
+from netrule.auditing.baseline import read_baseline
+from netrule.formats.caffe2.value_info import read_value_info
+from support.onnx_files import load, parse
+from support.repositories import SOUND_TEXT, write
+
+
+@pytest.mark.parametrize("opset", [2**40, -(2**40)])
+def test_an_opset_past_32_bits(opset):
+    model = parse("g (float[2] x) => (float[2] y) { t = Celu(x) y = Relu(t) }")
+    model.opset_import[0].version = opset
+    assert load(model).info().op_counts == {"Celu": 1, "Relu": 1}
+
+
+def test_a_net_that_lacks_a_required_field_can_be_saved_as_text(tmp_path):
+    netrule.load(f"{SOUND_TEXT} partition_info {{ device_id: 1 }}".encode()).save(
+        tmp_path, text=True
+    )
+    assert list(netrule.load(tmp_path).to_proto().partition_info[0].device_id) == [1]
+
+
+def test_whole_numbers_may_have_a_point(tmp_path):
+    types = read_value_info(write(tmp_path / "value_info.json", '{"x": [1.0, [1.0, 3.0]]}'))
+    assert repr(types) == repr({"x": netrule.TensorType("float32", (1, 3))})
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"x": [true, [1]]}', '{"x": [1, [1.5]]}', '{"x": [1, [1e999]]}', '{"\\ud800": [1, []]}'],
+)
+def test_what_is_no_type_size_or_name(tmp_path, text):
+    with pytest.raises(netrule.NetruleError, match="bad_value_info"):
+        read_value_info(write(tmp_path / "value_info.json", text))
+
+
+@pytest.mark.parametrize("subject", ["null", '"\\ud800"'])
+def test_a_baseline_holds_text(tmp_path, subject):
+    entry = f'{{"path": "a.pb", "check": "dead_op", "subject": {subject}, "count": 1}}'
+    path = write(tmp_path / "baseline.json", f'{{"netrule_baseline": 1, "findings": [{entry}]}}')
+    with pytest.raises(netrule.NetruleError, match="this is not a baseline"):
+        read_baseline(path, may_be_new=False)
