@@ -58,4 +58,4 @@ def run(options: Options) -> None:
         words = ["convert", caffe2, *flags, "-o", scratch / "out.onnx"]
         show(f"`convert`{note}", caffe2, words, "", f"convert(verify={verify}).save(out)")
     show("`draw`", large, ["draw", large, "-o", scratch / "picture.svg"], "")
-    show("`diff`", large, ["diff", large, result], "Conv")
+    show("`diff`", large, ["diff", large, result], "agree")

@@ -50,7 +50,7 @@ def lower(graph: Graph, keep: Collection[int], fed: Collection[int]) -> Program:
         ports=Ports.concat([graph.ports, kept]),
         blobs=graph.blobs.update(ids(fed), role=Role.INPUT),
     )
-    rewriter = Rewriter(scratch, {})
+    rewriter = Rewriter(scratch, {"gelu_opset": 0})
     for _ in rewriter.run([load_rules("lower")]):
         pass
     result = rewriter.graph
