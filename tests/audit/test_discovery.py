@@ -185,3 +185,22 @@ def test_an_init_net_that_fills_only_other_names_leaves_the_weights_missing(tmp_
     user.unlink()
     write(net, SOUND_TEXT)
     assert checks() == []
+
+
+def test_a_folder_that_cannot_be_listed_is_a_finding(tmp_path, monkeypatch):
+    def refuse(path, scandir=os.scandir):
+        if str(path).endswith("closed"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    def audit():
+        return netrule.audit(tmp_path / "m", db=tmp_path / "c.duckdb", jobs=1)
+
+    write_onnx(tmp_path / "m/closed/a.onnx")
+    write_onnx(tmp_path / "m/b.onnx")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        assert found(audit()) == [("unreadable_file", "closed")]
+        outcomes = netrule.optimize_all(tmp_path / "m", tmp_path / "out", jobs=1)
+        assert [outcome.status for outcome in outcomes] == ["written", "failed"]
+    assert (audit().passed, len(audit().models)) == (True, 2)

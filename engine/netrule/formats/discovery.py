@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def find_models(path: Path) -> tuple[list[Files], list[NetruleError]]:
         families = listing.families(listing.folder)
         entries = sorted((e for part in families for e in examine(*part)), key=lambda e: e.path)
         models += [entry.model for entry in entries if entry.model and not entry.problem]
-        problems += [listing.problem, *(entry.problem for entry in entries)]
+        problems += [entry.problem for entry in entries]
     return models, [problem for problem in dict.fromkeys(problems) if problem]
 
 
@@ -77,7 +78,7 @@ def examine(family: Family, names: Sequence[str]) -> Iterator[Entry]:
     others = []
     for name in names:
         path = family.folder / name
-        if entry := _as_onnx(path):
+        if entry := _as_onnx(path) or _as_closed_folder(path):
             yield entry
         else:
             others.append(name)
@@ -105,6 +106,15 @@ def _as_onnx(path: Path) -> Entry | None:
         return Entry(path, "onnx", files, next(filter(None, pointers), None))
     except NetruleError as problem:
         return Entry(path, "onnx", None, problem.with_traceback(None)) if is_named else None
+
+
+def _as_closed_folder(path: Path) -> Entry | None:
+    try:
+        if os.path.isdir(path):  # noqa: PTH112 (Path's raises if it may not look)
+            list_folder(path)
+    except NetruleError as problem:
+        return Entry(path, problem=problem.with_traceback(None))
+    return None
 
 
 def _as_caffe2(family: Family, names: Sequence[str]) -> Iterator[Entry]:

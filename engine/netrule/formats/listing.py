@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,8 +27,7 @@ class Listing(NamedTuple):
     stamps: dict[str, str]
     """Of each of its files, by name."""
     wanted: set[str]
-    """The files that were asked for."""
-    problem: NetruleError | None = None
+    """The files that were asked for. A folder that cannot be listed counts as a file."""
 
     def families(self, folder: Path) -> Iterator[tuple[Family, list[str]]]:
         """Yield each family that has wanted files, with those. `folder` is its path for them."""
@@ -79,11 +79,8 @@ def walk(
 
     def visit(folder: Path, real: Path) -> Listing:
         if real not in listings:
-            try:
-                stamps, children[real] = list_folder(folder)
-                listings[real] = Listing(folder, stamps, set())
-            except NetruleError as problem:
-                listings[real] = Listing(folder, {}, set(), problem)
+            stamps, children[real] = list_folder(folder)
+            listings[real] = Listing(folder, stamps, set())
         return listings[real]
 
     def want(listing: Listing, real: Path, names: Iterable[str]) -> None:
@@ -91,21 +88,33 @@ def walk(
             names = (n for n in names if not is_excluded(listing.folder / n, real / n, False))
         listing.wanted.update(names)
 
+    def descend(root: Path) -> None:
+        waiting = [(root, root.resolve())]
+        while waiting:
+            folder, real = waiting.pop()
+            if is_excluded and is_excluded(folder, real, True):
+                continue
+            try:
+                listing = visit(folder, real)
+            except NetruleError:
+                if folder is root:
+                    raise
+                listings[real.parent].stamps[real.name] = ABSENT
+                listings[real.parent].wanted.add(real.name)
+            else:
+                want(listing, real, listing.stamps)
+                waiting += [(folder / n, real / n) for n in reversed(children.get(real, []))]
+
     for path in paths:
         if stat.S_ISDIR(_mode(path)):
-            waiting = [(path, path.resolve())]
-            while waiting:
-                folder, real = waiting.pop()
-                if not (is_excluded and is_excluded(folder, real, True)):
-                    listing = visit(folder, real)
-                    want(listing, real, listing.stamps)
-                    waiting += [(folder / n, real / n) for n in reversed(children.get(real, []))]
+            descend(path)
         else:
             real = path.parent.resolve()
-            listing = visit(path.parent, real)
-            stamps = {**listing.stamps, path.name: stamp_of(path)}
-            listing = listings[real] = listing._replace(stamps=stamps, problem=None)
-            want(listing, real, _with_its_nets(path.name, stamps))
+            with suppress(NetruleError):
+                visit(path.parent, real)
+            listing = listings.setdefault(real, Listing(path.parent, {}, set()))
+            listing.stamps[path.name] = stamp_of(path)
+            want(listing, real, _with_its_nets(path.name, listing.stamps))
     return listings
 
 

@@ -40,8 +40,6 @@ def is_one_net(folder: Path, out: Path) -> bool:
 def _families(tree: Path, out: Path) -> Iterator[tuple[Family, list[str]]]:
     written = out.resolve()
     for real, listing in walk([tree], lambda _, real, __: real == written).items():
-        if listing.problem:
-            raise listing.problem
         yield from listing.families(real)
 
 
