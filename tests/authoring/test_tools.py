@@ -89,6 +89,12 @@ def test_why_not_enters_the_alternative_of_a_relation_that_comes_closest():
     assert last[1:] == ("bias", '"k", which op 1 (AffineChannel) reads, is no constant')
 
 
+@pytest.mark.parametrize("type", ["Hardmax", "RandomNormalLike", "Relu"])
+def test_a_pattern_finds_an_onnx_type_whatever_its_kind(type):
+    model = read_listing(f"opset(17)\nx = input([1, 2])\nt = {type}(x)\ny = Tanh(t)\noutput(y)")
+    assert len(model.find(f"t = onnx.{type}(x), y = Tanh(t)")) == 1
+
+
 def test_why_not_on_a_users_rule(tmp_path):
     files = [tmp_path / "mine.rules"]
     files[0].write_text(

@@ -8,6 +8,8 @@ from netrule.graph.signatures import FORMATS, Signatures
 from netrule.language import syntax as s
 from netrule.language.compiled import Signs
 
+_GENERAL_KINDS = ("Standard", "StandardRandom", "StandardControl")
+
 
 def signs_of(clauses: Sequence[s.Node], signatures: Signatures) -> Signs:
     """Return the signs of clauses that must all be true, apart from the relations' rows."""
@@ -32,13 +34,13 @@ def signs_of(clauses: Sequence[s.Node], signatures: Signatures) -> Signs:
 
 
 def _kinds(op: s.Op, signatures: Signatures) -> frozenset[str]:
-    """An op that is matched by its type has any kind of that type, or is opaque."""
+    """An op that is matched by its type has a kind of that type or a general one, or is opaque."""
     kinds = set()
     for kind in op.kinds:
         format, _, type = kind.name.partition(".")
         if type and format in FORMATS:
             spelt = (pair for f in FORMATS for pair in signatures.all_by_type.get((f, type), ()))
-            kinds |= {type, *(signature.kind for signature, _ in spelt)}
+            kinds |= {type, *_GENERAL_KINDS, *(signature.kind for signature, _ in spelt)}
         else:
             kinds.add(kind.name)
     return frozenset(kinds)
