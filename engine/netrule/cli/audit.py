@@ -106,7 +106,8 @@ def audit(
     else:
         write_report(result, format or Format.text, sys.stdout.buffer)
     if update_baseline:
-        say(f"the baseline now accepts {result.counts.in_baseline:,} findings in these files")
+        count = result.counts.in_baseline
+        say(f"the baseline now accepts {count:,} finding{'s' * (count != 1)} in these files")
     elif fixed := result.counts.fixed:
         say(f"note: {fixed:,} findings of the baseline are gone; --update-baseline drops them")
     if not result.passed:
