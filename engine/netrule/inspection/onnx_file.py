@@ -15,12 +15,12 @@ import numpy as np
 from netrule.formats import wire
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.facts import OnnxFacts
-from netrule.formats.onnx.model_file import GraphFile
+from netrule.formats.onnx.model_file import GraphFile, domain_of
 from netrule.formats.onnx.tensors import DTYPES
 from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE
 from netrule.graph.graph import MAIN_NET, Graph, Role
-from netrule.inspection.misfit import Misfit
+from netrule.inspection.misfit import Misfit, ops_by_use, wrong_counts
 from netrule.inspection.onnx_checker import refusal, too_new_a_type
 from netrule.inspection.schemas import facts
 
@@ -34,7 +34,7 @@ def file_misfits(graph: Graph) -> Iterator[Misfit]:
     header = graph.facts.file.header
     found = list(_header(header))
     if header.functions and header.ir_version >= _FUNCTIONS_SINCE and not found:
-        found += _functions(header)
+        found += (*_functions(header), *_calls(graph, header))
     for net, file in enumerate(graph.facts.nets):
         found += _graph(file, _title(graph, net), header.ir_version)
     found += _interface(graph.facts.file.graph.header, header.ir_version)
@@ -76,6 +76,21 @@ def _functions(header: Any) -> Iterator[Misfit]:
     encoded = header.SerializeToString() + wire.field(messages.GRAPH_FIELD, empty)
     if reason := refusal("ModelProto", encoded, header.ir_version):
         yield Misfit("malformed", f"one of its functions is faulty: {reason}")
+
+
+def _calls(graph: Graph, header: Any) -> Iterator[Misfit]:
+    """A call may leave out inputs and outputs, but not have more than any overload."""
+    most: dict[tuple[str, str], tuple[int, int]] = {}
+    for function in header.functions:
+        name = to_text(function.name), domain_of(to_text(function.domain))
+        inputs, outputs = most.get(name, (0, 0))
+        most[name] = max(inputs, len(function.input)), max(outputs, len(function.output))
+    for (index, *counts), ops in ops_by_use(graph).items():
+        settings = graph.settings[index]
+        # A standard op comes before a function of the same name.
+        if (limits := most.get((settings.type, settings.domain))) and settings.domain:
+            schema = {"inputs": (0, limits[0]), "outputs": (0, limits[1])}
+            yield from (m._replace(op=op) for m in wrong_counts(schema, *counts) for op in ops)
 
 
 def _graph(file: GraphFile, title: str, ir_version: int) -> Iterator[Misfit]:

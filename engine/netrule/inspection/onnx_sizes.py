@@ -50,10 +50,22 @@ def _conv(
     groups, each = args.get("group", 1), _size(w, 1)
     if isinstance(groups, int) and isinstance(each, int):
         yield "the channels of the input and of the filter", _size(x, 1), each * groups
+    if isinstance(groups, int) and groups > 0 and isinstance(filters := _size(w, 0), int):
+        yield "the filters and those that its groups share out", filters, filters - filters % groups
     yield "the channels of the result and of the bias", _size(w, 0), _size(b, 0)
+    yield from _kernel(args, w)
 
 
-def _conv_transpose(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
+def _kernel(args: Mapping[str, Any], w: TensorType) -> _Pairs:
+    if isinstance(stated := args.get("kernel_shape"), tuple | list):
+        for axis, size in enumerate(stated, 2):
+            yield "the sizes of the kernel and of the filter", size, _size(w, axis)
+
+
+def _conv_transpose(
+    args: Mapping[str, Any], x: TensorType, w: TensorType, b: TensorType, y: TensorType
+) -> _Pairs:
+    yield from _kernel(args, w)
     yield "the channels of the input and of the filter", _size(x, 1), _size(w, 0)
     yield "the channels of the result and of the bias", _size(y, 1), _size(b, 0)
 
@@ -72,6 +84,21 @@ def _layer_norm(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorTy
     yield "the last sizes of the input and of the bias", _size(x, -1), _unless_one(_size(b, -1))
 
 
+def _prelu(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
+    # Before opset 7, a list of slopes went with the channels.
+    for axis in range(-len(w.shape), 0) if w.shape and len(w.shape) > 1 else ():
+        sizes = _unless_one(_size(x, axis)), _unless_one(_size(w, axis))
+        yield "the sizes of the input and of the slope", *sizes
+
+
+def _recurrent(
+    args: Mapping[str, Any], x: TensorType, w: TensorType, r: TensorType, y: TensorType
+) -> _Pairs:
+    yield "the features of the input and of the weights", _size(x, 2), _size(w, 2)
+    yield "the gates of the two weights", _size(w, 1), _size(r, 1)
+    yield "the hidden size and that of the weights", args.get("hidden_size"), _size(r, 2)
+
+
 def _reshape(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType) -> _Pairs:
     yield "the elements of the input and of the result", x.elements, y.elements
 
@@ -83,5 +110,9 @@ _RULES: dict[str, _Rule] = {
     "BatchNormalization": _per_channel,
     "InstanceNormalization": _per_channel,
     "LayerNormalization": _layer_norm,
+    "PRelu": _prelu,
+    "LSTM": _recurrent,
+    "GRU": _recurrent,
+    "RNN": _recurrent,
     "Reshape": _reshape,
 }
