@@ -43,7 +43,7 @@ def write_skeleton(file: ModelFile, original: Graph | None, graph: Graph, types:
         lost -= {graph.blob_name(b) for b in _own(graph)}
         _keep(model.training_info, lambda info: lost.isdisjoint(training_names(info)))
     used = np.flatnonzero(np.bincount(graph.ops.settings[graph.ops.alive]))
-    for domain in sorted({graph.settings[s].domain for s in used} - {"", *file.opsets}):
+    for domain in sorted({graph.settings[s].domain for s in used.tolist()} - {"", *file.opsets}):
         model.opset_import.add(domain=to_bytes(domain), version=1)
     body = framed(NODE_FIELD, _nodes(file, original, graph)) + header.SerializeToString()
     before, after = around_graph(model)
