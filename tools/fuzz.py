@@ -49,6 +49,7 @@ def fuzz(name: str, folder: Path, seconds: int) -> None:
 
         options = f"-max_total_time={seconds} -timeout={_SECONDS_FOR_ONE} -max_len=65536"
         options += f" -rss_limit_mb={_MEGABYTES} -print_final_stats=1 -verbosity=0"
+        options += f" -report_slow_units={_SECONDS_FOR_ONE}"
         paths = [f"-artifact_prefix={folder}/fault-", str(folder / "corpus")]
         atheris.Setup([sys.argv[0], *options.split(), *paths], test, custom_mutator=mutate)
         atheris.Fuzz()

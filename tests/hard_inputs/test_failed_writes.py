@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,16 @@ def test_a_full_disk_leaves_the_catalog_usable(workplace):
     assert (result.status, "File too large" in result.err) == (2, True)
     count = netrule_command("sql", "SELECT count(*) AS n FROM models", "all.db", "--format", "csv")
     assert count.out == "n\n1\n"
+
+
+@pytest.mark.parametrize("source", ["model", "all.db"])
+def test_an_interrupt_ends_a_long_query(workplace, source):
+    assert netrule_command("audit", "model", "--db", "all.db").status == 0
+    # It would take minutes.
+    query = "SELECT sum(hash(range)) FROM range(100_000_000_000)"
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    result = netrule_command("sql", query, source)
+    assert (result.status, result.err.partition(":")[0]) == (130, "interrupted")
 
 
 @pytest.fixture

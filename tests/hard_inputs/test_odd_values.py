@@ -23,6 +23,11 @@ def test_a_net_that_lacks_a_required_field_can_be_saved_as_text(tmp_path):
     assert list(netrule.load(tmp_path).to_proto().partition_info[0].device_id) == [1]
 
 
+def test_a_nested_net_in_an_argument_without_a_name_can_be_drawn():
+    text = b'op { type: "If" input: "c" arg { n { op { type: "Relu" input: "x" output: "y" } } } }'
+    assert "1 op" in netrule.load(text).draw().svg
+
+
 def test_whole_numbers_may_have_a_point(tmp_path):
     types = read_value_info(write(tmp_path / "value_info.json", '{"x": [1.0, [1.0, 3.0]]}'))
     assert repr(types) == repr({"x": netrule.TensorType("float32", (1, 3))})

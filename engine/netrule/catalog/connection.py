@@ -16,7 +16,7 @@ from netrule.catalog import log_of
 from netrule.catalog.layout import FORMAT_VERSION, STORE, creation, model_tables, own_tables
 from netrule.database.instances import defaults, lock
 from netrule.database.sql_text import literal
-from netrule.errors import NetruleError, error
+from netrule.errors import NetruleError, error, interruptible
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -58,7 +58,8 @@ def execute(connection: Connection, statements: str) -> list[tuple[Any, ...]]:
 def reporting_failure(path: Path | None) -> Iterator[None]:
     """Put what DuckDB or the system says about a catalog in the user's terms."""
     try:
-        yield
+        with interruptible():
+            yield
     except (duckdb.Error, OSError) as problem:
         if isinstance(problem, duckdb.InterruptException) and "execution time" not in str(problem):
             raise KeyboardInterrupt from None

@@ -16,7 +16,7 @@ from netrule.catalog.connection import Connection, execute, open_catalog
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import CatalogTables
 from netrule.database.sql_text import identifier, words
-from netrule.errors import error
+from netrule.errors import error, interruptible
 from netrule.graph.tables import tables as model_tables
 
 if TYPE_CHECKING:
@@ -78,7 +78,9 @@ class Catalog:
 
 def _copied(result: duckdb.DuckDBPyRelation, connection: Connection) -> duckdb.DuckDBPyRelation:
     try:
-        result.to_table("memory.main._result")
+        with interruptible():
+            # Only `materialize` heeds Ctrl-C while other threads work on the query.
+            result.materialize().to_table("memory.main._result")
     except duckdb.InterruptException:
         raise
     except duckdb.Error as problem:

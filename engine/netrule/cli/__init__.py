@@ -11,7 +11,7 @@ import typer
 from netrule.cli import audit, convert, diff, draw, find, models, rules
 from netrule.cli.output import FAILED, say, show
 from netrule.cli.process import tune_process
-from netrule.errors import NetruleError, as_error, error
+from netrule.errors import NetruleError, as_error, error, interruptible
 
 _INTERRUPTED = 130
 
@@ -63,13 +63,15 @@ def main(arguments: list[str] | None = None) -> None:
 def _run(arguments: list[str] | None) -> None:
     try:
         try:
-            app(arguments, prog_name="netrule")
+            with interruptible():
+                app(arguments, prog_name="netrule")
         finally:
             sys.stdout.flush()
-    except SystemExit as end:
-        if end.code == _INTERRUPTED:
-            say("interrupted: each output is either as it was, or written in full")
-        raise
+    except (SystemExit, KeyboardInterrupt) as end:
+        if isinstance(end, SystemExit) and end.code != _INTERRUPTED:
+            raise
+        say("interrupted: each output is either as it was, or written in full")
+        sys.exit(_INTERRUPTED)
     except NetruleError as problem:
         say(problem)
         sys.exit(FAILED)

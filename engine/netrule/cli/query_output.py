@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 
 from netrule.cli.output import show_table
-from netrule.errors import error
+from netrule.errors import error, interruptible
 from netrule.inert import finite, spreadsheet_cell
 
 
@@ -22,7 +22,9 @@ def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
             "bad_option", "Parquet is binary", help="send it to a file with > result.parquet"
         )
     try:
-        table = relation.to_arrow_table()
+        with interruptible():
+            # A fetch from the relation itself would ignore Ctrl-C until its threads are done.
+            table = relation.materialize().to_arrow_table()
     except duckdb.Error as problem:
         raise error("bad_query", str(problem)) from None
     if format == "parquet":

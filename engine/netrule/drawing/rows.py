@@ -95,7 +95,7 @@ def read_ops(connection: DuckDBPyConnection, ids: Collection[int]) -> Mapping[in
 
     nets = defaultdict(list)
     for owner, *net in rows("""
-        SELECT n.owner, n.argument, count(o.op)
+        SELECT n.owner, coalesce(n.argument, ''), count(o.op)
         FROM nets n JOIN wanted ON id = n.owner LEFT JOIN o USING (net)
         GROUP BY n.net, n.owner, n.argument ORDER BY n.net
     """):

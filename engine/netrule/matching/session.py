@@ -17,7 +17,7 @@ from netrule.database import instances
 from netrule.database.contents import Contents
 from netrule.database.database import Database, Shown
 from netrule.database.sql_text import identifier, literal, words
-from netrule.errors import NetruleError, Place, error
+from netrule.errors import NetruleError, Place, error, interruptible
 from netrule.language import syntax
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, Signs, given_name
 from netrule.language.compiler import Compiler
@@ -207,7 +207,8 @@ class Session(Generic[_D]):
     @contextmanager
     def _guarded(self, place: Place | None) -> Iterator[None]:
         try:
-            yield
+            with interruptible():
+                yield
         except duckdb.InterruptException as problem:
             if "execution time" not in str(problem):
                 raise KeyboardInterrupt from None
