@@ -12,6 +12,7 @@ CREATE TABLE settings ("settings" BIGINT, "name" VARCHAR, "i" BIGINT, "f" DOUBLE
 CREATE TABLE tensors ("blob" BIGINT, "model" BIGINT, "name" VARCHAR, "dtype" VARCHAR, "shape" BIGINT[], "elements" BIGINT, "bytes" BIGINT, "fill" VARCHAR, "is_stored" BOOLEAN, "device_type" BIGINT, "device_id" BIGINT, "node_name" VARCHAR);
 CREATE TABLE twins ("blob" BIGINT, "original" BIGINT, "model" BIGINT);
 CREATE TABLE fixed_ops ("op" BIGINT, "model" BIGINT);
+CREATE TABLE repeated_ops ("op" BIGINT, "original" BIGINT, "model" BIGINT);
 CREATE TABLE in_place_pairs ("settings" BIGINT, "input" BIGINT, "output" BIGINT, "enforced" BOOLEAN, "model" BIGINT);
 CREATE TABLE costs ("op" BIGINT, "model" BIGINT, "type" VARCHAR, "flops" BIGINT, "parameters" BIGINT, "bytes_read" BIGINT, "bytes_written" BIGINT);
 CREATE TABLE opsets ("domain" VARCHAR, "version" BIGINT, "model" BIGINT);
@@ -23,23 +24,24 @@ CREATE TABLE unreadable ("model" BIGINT, "path" VARCHAR, "line" BIGINT, "problem
 CREATE TABLE misfits ("cause" VARCHAR, "detail" VARCHAR, "op" BIGINT, "blob" BIGINT, "model" BIGINT);
 CREATE TABLE conflicts ("cause" VARCHAR, "detail" VARCHAR, "op" BIGINT, "blob" BIGINT, "model" BIGINT);
 CREATE TABLE dead_ops ("op" BIGINT, "model" BIGINT);
+CREATE TABLE constant_flags ("blob" BIGINT, "value" BOOLEAN, "model" BIGINT);
 CREATE TABLE init_ops ("position" BIGINT, "type" VARCHAR, "model" BIGINT);
 CREATE TABLE weight_values ("blob" BIGINT, "elements" BIGINT, "nans" BIGINT, "infinities" BIGINT, "smallest" DOUBLE, "largest" DOUBLE, "problem" VARCHAR, "model" BIGINT);
 CREATE TABLE off_onednn ("op" BIGINT, "runs" BOOLEAN, "reason" VARCHAR, "model" BIGINT);
 CREATE TABLE as_onnx ("op" BIGINT, "type" VARCHAR, "domain" VARCHAR, "first_opset" BIGINT, "last_opset" BIGINT, "obstacle" VARCHAR, "model" BIGINT);
-CREATE OR REPLACE VIEW captures ("net", "blob", "name", "op", "source", "model") AS SELECT seen.net, seen.blob, seen.name, nets.owner AS op, origin.blob AS source, seen.model
+CREATE OR REPLACE  VIEW captures ("net", "blob", "name", "op", "source", "model") AS SELECT seen.net, seen.blob, seen.name, nets.owner AS op, origin.blob AS source, seen.model
 FROM blobs seen JOIN nets USING (net)
 JOIN edges ON edges.op = nets.owner AND edges.slot IS NULL AND edges.direction = 'read'
 JOIN blobs origin ON origin.blob = edges.blob AND origin.name = seen.name
 WHERE seen.role = 'capture'
 ;
-CREATE OR REPLACE VIEW reads ("op", "blob", "slot", "position", "model") AS SELECT op, blob, slot, position, ops.model FROM edges JOIN ops USING (op) WHERE direction = 'read';
-CREATE OR REPLACE VIEW writes ("op", "blob", "slot", "position", "model") AS SELECT op, blob, slot, position, ops.model FROM edges JOIN ops USING (op) WHERE direction = 'write';
-CREATE OR REPLACE VIEW flow ("producer", "consumer", "blob", "slot", "model") AS SELECT w.op AS producer, r.op AS consumer, blob, r.slot, r.model
+CREATE OR REPLACE  VIEW reads ("op", "blob", "slot", "position", "model") AS SELECT op, blob, slot, position, ops.model FROM edges JOIN ops USING (op) WHERE direction = 'read';
+CREATE OR REPLACE  VIEW writes ("op", "blob", "slot", "position", "model") AS SELECT op, blob, slot, position, ops.model FROM edges JOIN ops USING (op) WHERE direction = 'write';
+CREATE OR REPLACE  VIEW flow ("producer", "consumer", "blob", "slot", "model") AS SELECT w.op AS producer, r.op AS consumer, blob, r.slot, r.model
 FROM edges w JOIN edges r USING (blob)
 WHERE w.direction = 'write' AND r.direction = 'read'
 ;
-CREATE OR REPLACE VIEW windows ("op", "model", "kernel", "strides", "pads", "dilations", "groups", "layout") AS SELECT op, ops.model,
+CREATE OR REPLACE  VIEW windows ("op", "model", "kernel", "strides", "pads", "dilations", "groups", "layout") AS SELECT op, ops.model,
   any_value(ints) FILTER (s.name = 'kernel') AS kernel,
   any_value(ints) FILTER (s.name = 'strides') AS strides,
   any_value(ints) FILTER (s.name = 'pads') AS pads,
