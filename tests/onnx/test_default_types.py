@@ -8,6 +8,7 @@ from onnx import numpy_helper
 import netrule
 from netrule.formats.source import Source
 from netrule.graph.twins import twins
+from support.onnx_files import checked, load, parse, run, seeded, types
 
 
 def parsed(text, opset=17):
@@ -93,3 +94,21 @@ def test_attention_never_takes_a_symbol_for_zero():
     assert dims(parsed(text, 23)) == ["1", "2", "3", "4"]
     assert dims(parsed(text, 23), "scores") is None
     assert dims(parsed(text, 23), "z")[2].startswith("?")
+
+
+@pytest.mark.parametrize("backend", ["auto", "numpy"])
+def test_a_conv_without_attributes_takes_its_axes_from_its_filter(backend):
+    text = """g (float[1, 2, 5] a, float[1, 2, 5, 5] b) => (float[1, 3, 3] y, float[1, 3, 4, 4] z) {
+        t = Conv(a, line)
+        y = BatchNormalization(t, k, k, k, k)
+        u = Conv(b, square)
+        z = BatchNormalization(u, k, k, k, k)
+    }"""
+    proto = parse(text, line=seeded(3, 2, 3), square=seeded(3, 2, 2, 2), k=seeded(3))
+    feeds = {"a": seeded(1, 2, 5), "b": seeded(1, 2, 5, 5)}
+    folded = load(proto).optimize()
+    assert types(checked(folded)) == ["Conv", "Conv"]
+    assert len(folded.find("Conv")) == 2
+    results = folded.compile(backend).run(feeds).values()
+    for result, expected in zip(results, run(proto, **feeds), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-5)

@@ -50,7 +50,13 @@ class Settings:
             self.kind,
             tuple(a.encoded for a in self.stored),
             repr(others),
+            self.axes,
         )
+
+    @property
+    def axes(self) -> int:
+        """How many axes its window has, or 0 if it has none."""
+        return len(self.args.get("kernel") or ()) if self.spelling else 0
 
     @property
     def kind(self) -> str | None:

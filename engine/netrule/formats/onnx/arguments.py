@@ -89,8 +89,12 @@ class OnnxDialect:
         encoded: Sequence[bytes],
         counts: tuple[int, int],
         overload: str = "",
+        axes: int = 0,
     ) -> Settings:
-        """Return the settings of a node with `counts` inputs and outputs."""
+        """Return the settings of a node with `counts` inputs and outputs.
+
+        `axes` is how many its window has, for when no attribute says.
+        """
         stored = [attributes.decode(attribute) for attribute in encoded]
         by_name = {attribute.name: attribute for attribute in stored}
         node = Node(type, domain, overload, tuple(encoded), self)
@@ -98,7 +102,7 @@ class OnnxDialect:
         for signature, spelling in self._signatures.all_by_type.get((FORMAT, type), ()):
             if self._applies(spelling) and spelling.domain in (domain, "*") and not is_function:
                 try:
-                    args = self._normalise(signature, spelling, by_name, counts)
+                    args = self._normalise(signature, spelling, by_name, counts, axes)
                 except _Misfit:
                     continue
                 return Settings(
@@ -154,6 +158,7 @@ class OnnxDialect:
         spelling: Spelling,
         by_name: Mapping[str, StoredArgument],
         counts: tuple[int, int],
+        axes: int,
     ) -> dict[str, Any]:
         (fewest, most), (fewest_outputs, most_outputs) = map(
             count_range, (signature.inputs, signature.outputs)
@@ -182,10 +187,11 @@ class OnnxDialect:
         ranks = [
             len(args[name]) // spelt.per_axis for name, spelt in per_axis.items() if args[name]
         ]
+        axes = ranks[0] if ranks else axes
         for name, spelt in per_axis.items():
-            if not ranks:
+            if not axes:
                 raise _Misfit
-            args[name] = args[name] or (spelt.fill,) * ranks[0] * spelt.per_axis
+            args[name] = args[name] or (spelt.fill,) * axes * spelt.per_axis
         return args
 
     def _read(self, argument: Argument, spelt: ArgumentSpelling, found: StoredArgument) -> Any:
@@ -300,7 +306,7 @@ class OnnxDialect:
             domain = next((d for d in self.opsets if d not in _STANDARD_DOMAINS), "")
         encoded = [attribute.encoded for attribute in kept.values()]
         try:
-            args = self._normalise(signature, spelling, kept, counts)
+            args = self._normalise(signature, spelling, kept, counts, same.axes if same else 0)
         except _Misfit:
             raise Unspellable(
                 f"ONNX's {type} cannot have these inputs, outputs and arguments"
