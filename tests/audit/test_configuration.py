@@ -49,6 +49,11 @@ def test_every_setting(project):
     assert (audit.blockers, audit.passed) == ({"ops.txt": [("Add", 1, 1)]}, False)
 
 
+def test_select_wins_over_the_files_ignore(project):
+    write(project / "netrule.toml", 'ignore = ["undefined_input"]')
+    assert len(found(netrule.audit("models", select="undefined_input"))) == 2
+
+
 def test_excluded_files_are_not_read(project):
     write(project / "netrule.toml", 'exclude = ["old/", "*.onnx", "!kept.onnx"]')
     write_onnx(project / "models/kept.onnx")

@@ -104,9 +104,11 @@ def test_cases_are_verified_on_the_kernels(folder):
     assert cases.read_text().endswith("y = Swish2(x, b)\noutput(y)\n")
 
 
-def test_rules_test_never_passes_on_cases_that_were_not_asked_for():
+def test_rules_test_never_passes_on_built_in_cases_where_a_user_has_rules(tmp_path, monkeypatch):
+    (tmp_path / "untested.rules").write_text("")
+    monkeypatch.chdir(tmp_path)
     result = netrule_command("rules", "test")
-    assert result.status == 2 and "--built-in" in result.err
+    assert result.status == 2 and "no_cases" in result.err
 
 
 @pytest.mark.parametrize(

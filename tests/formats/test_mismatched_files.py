@@ -16,28 +16,21 @@ def layer(x, w):
     return net.build()
 
 
-def test_an_init_net_that_fills_nothing_of_use(tmp_path):
-    a, b = layer("x", "w"), layer("x", "v")
-    a.save(tmp_path / "a")
-    b.save(tmp_path / "b")
-    for net, init in [
-        (tmp_path / "a", tmp_path / "b" / "init_net.pb"),
-        (a.to_proto(), b.init_proto()),
-    ]:
-        with pytest.raises(netrule.NetruleError, match=r"wrong_init.*fills nothing that"):
-            netrule.load(net, init)
-    assert netrule.load(tmp_path / "a", b"").info().missing_weights == 2
+def test_an_init_net_that_is_given_is_used_whatever_it_fills():
+    model = netrule.load(layer("x", "w").to_proto(), layer("x", "v").init_proto())
+    assert model.info().missing_weights == 2
 
 
-def test_a_key_of_value_info_must_name_a_blob_of_some_net_beside_it(tmp_path):
-    layer("features", "w").save(tmp_path)
-    net = tmp_path / "predict_net.pb"
-    types = {"features": [1, [1, 7]], "feature": [1, [1, 7]]}
-    (tmp_path / "value_info.json").write_text(json.dumps(types))
+def test_a_slip_in_value_info_must_not_leave_an_input_as_a_weight(tmp_path):
+    layer("x", "features").save(tmp_path)
+    net, info = tmp_path / "predict_net.pb", tmp_path / "value_info.json"
+    info.write_text(json.dumps({"unrelated": [1, [1]]}))
+    assert netrule.load(net).inputs == ["x"]
+    info.write_text(json.dumps({"feature": [1, [2, 7]]}))
     with pytest.raises(netrule.NetruleError, match=r'(?s)"feature" is no blob.*mean "features"'):
         netrule.load(net)
     (tmp_path / "other.pb").write_bytes(layer("feature", "w").to_proto().SerializeToString())
-    assert netrule.load(net).info().inputs[0].type.shape == ("N", 7)
+    assert netrule.load(net).inputs == ["x"]
 
 
 def test_the_builder_refuses_a_misspelt_argument():

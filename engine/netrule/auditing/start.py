@@ -50,7 +50,7 @@ def audit(
         stated,
         rules=[*stated.rules, *texts(rules)],
         select=texts(select) or stated.select,
-        ignore=[*stated.ignore, *texts(ignore)],
+        ignore=[*(name for name in stated.ignore if name not in texts(select)), *texts(ignore)],
         targets=[*stated.targets, *texts(targets)],
         weights=weights or stated.weights,
         parameters={**stated.parameters, **(parameters or {})},

@@ -51,7 +51,8 @@ def list_rules(
 @app.command()
 def test(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files or folders.")
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Files or folders.  [default: .]"),
     ] = None,
     update: Annotated[bool, typer.Option("--update", help="Write the results in.")] = False,
     built_in: Annotated[bool, typer.Option("--built-in", help="Test the built-in rules.")] = False,
@@ -59,11 +60,16 @@ def test(
 ) -> None:
     """Run the cases in NAME.cases against the rules in NAME.rules."""
     from netrule import authoring
+    from netrule.formats.listing import walk
 
-    # As a default, the built-in cases would pass a CI job that never tested its own rules.
-    if built_in == bool(paths):
-        message = "name your cases, as in `netrule rules test .`, or else give --built-in"
-        raise error("bad_option", message)
+    if built_in and paths:
+        raise error("bad_option", "--built-in takes no PATH")
+    # The built-in cases must not pass a CI job that never tested its own rules.
+    listings = () if paths or built_in else walk([Path()]).values()
+    if any(name.lower().endswith(".rules") for listing in listings for name in listing.stamps):
+        paths = [Path()]
+    elif not paths:
+        say("testing the built-in rules")
     load_kernels(kernels)
     passed = failed = updated = 0
     for outcome in authoring.run_cases(*paths or (), update=update):

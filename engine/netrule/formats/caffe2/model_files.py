@@ -110,7 +110,7 @@ def open_net(source: Source, init: Path | bytes | None) -> ModelFiles:
     net = read_net(source)
     if source.path is not None:
         return paired(Folder.around(Path(source.name)), net, init)
-    given = _read_init(init, net)
+    given = _read_init(init)
     return ModelFiles(net, given, sources=_paths(given))
 
 
@@ -119,8 +119,8 @@ def paired(folder: Folder, net: NetFile, given: Path | bytes | None = None) -> M
     info = folder.path / VALUE_INFO
     declared = value_info.read_value_info(info) if info.is_file() else {}
     fed = dict.fromkeys(declared, f"listed in {VALUE_INFO}")
-    _check_declared(declared, folder, net)
-    init = _read_init(given, net) or folder.init_for(net)
+    init = _read_init(given) or folder.init_for(net)
+    _check_declared(declared, folder, net, init)
     return ModelFiles(net, init, declared, fed, sources=(*_paths(net, init), info.absolute()))
 
 
@@ -128,26 +128,21 @@ def _paths(*files: NetFile | None) -> tuple[Path, ...]:
     return tuple(file.origin.path for file in files if file and file.origin.path)
 
 
-def _read_init(content: Path | bytes | None, net: NetFile) -> NetFile | None:
-    if content is None:
-        return None
-    init = read_net(Source("<init net>" if isinstance(content, bytes) else str(content), content))
-    if init.written_names and init.written_names.isdisjoint(wanted_by(net)):
-        message = f"this fills nothing that {net.name} uses"
-        help = f'it fills "{min(init.written_names)}", for one; is it another model\'s init net?'
-        raise error("wrong_init", message, init.name, help)
-    return init
+def _read_init(content: Path | bytes | None) -> NetFile | None:
+    name = "<init net>" if isinstance(content, bytes) else str(content)
+    return None if content is None else read_net(Source(name, content))
 
 
-def _check_declared(names: Collection[str], folder: Folder, net: NetFile) -> None:
-    """Refuse a name that no net has, since the input that was meant may pass for a weight."""
-    if not names or folder.family.is_crowded:
+def _check_declared(
+    names: Collection[str], folder: Folder, net: NetFile, init: NetFile | None
+) -> None:
+    """Refuse a slip for the name of a filled blob, since that input may pass for a weight."""
+    if not (names and init) or folder.family.is_crowded:
         return
     unknown = set(names) - wanted_by(net) - net.written_names
     for other in folder.models(folder.family.names) if unknown else ():
         unknown -= wanted_by(other) | other.written_names
-    if unknown:
-        name = min(unknown)
-        message = f'"{name}" is no blob of any net in this folder'
-        help = suggest(name, wanted_by(net)) or "correct or remove that entry"
-        raise error("bad_value_info", message, str(folder.path / VALUE_INFO), help)
+    for name in sorted(unknown):
+        if help := suggest(name, (wanted_by(net) & init.written_names).difference(names)):
+            message = f'"{name}" is no blob of any net in this folder'
+            raise error("bad_value_info", message, str(folder.path / VALUE_INFO), help)
