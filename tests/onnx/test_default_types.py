@@ -71,7 +71,7 @@ def test_weights_that_start_differently_are_not_read_to_find_twins(tmp_path, mon
     late = np.append(first[:-1], np.float32(0))
 
     def found(*values):
-        model = parsed("(float[1] x) => (float[] y) { y = Relu(x) }")
+        model = parsed("(float[1] x) => (float[] y) { y = Concat <axis = 0> (x, w0, w1, w2) }")
         model.graph.initializer.extend(
             numpy_helper.from_array(value, f"w{index}") for index, value in enumerate(values)
         )
