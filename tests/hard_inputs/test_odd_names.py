@@ -127,6 +127,11 @@ def test_names_stay_text_in_each_format(model, tmp_path, name):
     assert "--<script>" not in output_of("audit", model, "--format", "html")
 
 
+def test_columns_keep_a_name_that_they_share(tmp_path):
+    model = caffe2_model(tmp_path, b"a")
+    assert output_of("sql", "SELECT 1 AS a, 2 AS a", model, "--format", "csv") == "a,a\n1,2\n"
+
+
 def test_a_baseline_and_a_catalog_know_the_names_again(model, tmp_path):
     db = tmp_path / "é '\"#*[a]\n;.db"
     audit = ("audit", model.parent, "--db", db, "--baseline", tmp_path / "baseline.json")

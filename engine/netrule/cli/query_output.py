@@ -24,7 +24,7 @@ def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
     try:
         with interruptible():
             # A fetch from the relation itself would ignore Ctrl-C until its threads are done.
-            table = relation.materialize().to_arrow_table()
+            table = relation.materialize().to_arrow_table().rename_columns(relation.columns)
     except duckdb.Error as problem:
         raise error("bad_query", str(problem)) from None
     if format == "parquet":

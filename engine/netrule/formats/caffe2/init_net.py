@@ -54,6 +54,8 @@ def read_tensors(file: NetFile) -> dict[str, Stored]:
                     values = argument
                 else:
                     key.append(argument)
+            if values is VALUES and (named_late := _by_name(arguments).get("values")):
+                values = named_late.encoded
             if not (form := forms.get(tuple(key))):
                 form = forms[tuple(key)] = fills.read_form(file, type, _by_name(arguments))
             tensor = form.tensor(values, op, name)
