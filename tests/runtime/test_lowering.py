@@ -9,7 +9,7 @@ import netrule
 from netrule.rewrite.lowering import lower
 from netrule.runtime import Runner
 from runtime.building import assert_close, init_bytes, needs_onednn, net_bytes, normal, outcome
-from runtime.random_nets import CASES, mixed_net
+from runtime.random_nets import CASES, image, mixed_net
 from support.op_nets import op
 
 X = normal(2, 4, 5, 5)
@@ -130,3 +130,29 @@ def test_random_nets_agree_once_lowered():
         ops, values = mixed_net(random)
         x = values.pop("x")
         agreeing_runner(load(ops, weights=values), {"x": x})
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("stride", [2, 3])
+def test_moved_strides_and_pools_keep_the_results_and_every_row_of_the_plan(layout, stride):
+    ops = [
+        op("Conv", "x w b", "h", kernel=3, pad=1, order=layout),
+        op("Relu", "h", "h"),
+        op("Conv", "h v b", "t", kernel=1, order=layout),
+        op("Sum", "t x", "t"),
+        op("Relu", "t", "t"),
+        op("Conv", "t v", "y", kernel=1, stride=stride, order=layout),
+        op("Conv", "t v b", "u", kernel=1, stride=stride, order=layout),
+        op("Conv", "x v b", "p", kernel=1, order=layout),
+        op("AveragePool", "p", "p", kernel=3, stride=stride, legacy_pad=3, order=layout),
+    ]
+    filters = {name: normal(*image(layout, 4, 4, (k, k))) / 4 for name, k in (("w", 3), ("v", 1))}
+    model = load(ops, "y u p", filters | {"b": normal(4)})
+    lowered = lower(model.graph, (), ()).ops
+    assert [op.args["strides"] for op in lowered if op.kind == "FusedConv"] == [(stride, stride)]
+    assert [op.kind for op in lowered[-2:]] == ["AveragePool", "Conv"]
+    runner, reference = model.compile(), model.compile(backend="numpy")
+    for batch, sizes in ((1, (3, 3)), (2, (7, 8)), (0, (4, 5)), (3, (12, 5))):
+        inputs = {"x": normal(*image(layout, batch, 4, sizes))}
+        assert_close(runner.run(inputs), reference.run(inputs))
+        assert [row.position for row in runner.plan()] == list(range(len(ops)))

@@ -125,6 +125,9 @@ def test_a_transformer_runs_on_onednn_though_its_mask_is_infinite(mask_is_fed):
     runner = agreeing_runner(model_of(ENCODER, feeds, weights, opset=14), feeds)
     assert runner.notes == []
     assert {row.type for row in runner.plan() if row.backend != "onednn"} <= {"Constant"}
+    hasty = netrule.load(model_of(ENCODER, feeds, weights, opset=14)).compile(once=True)
+    np.testing.assert_array_equal(hasty.run(feeds)["y"], runner.run(feeds)["y"])
+    assert hasty.notes == []
 
 
 def test_a_row_that_is_wholly_masked_is_not_a_number():

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from netrule.errors import NetruleError
 from netrule.graph.tensors import TensorType
 from netrule.runtime import Runner, register_kernel, unrunnable_ops
-from runtime.building import both_backends, normal, program
+from netrule.runtime.onednn.library import ISA_AVX512, load_library
+from runtime.building import both_backends, needs_onednn, normal, program
 from support.op_nets import Net, op
 
 W, B, X = normal(3, 4), normal(3), normal(2, 4)
@@ -210,6 +211,21 @@ def test_a_loop_keeps_what_only_its_own_nets_read(backend):
 def test_bad_options_are_refused(option):
     with pytest.raises(NetruleError, match="bad_option"):
         Runner(layer(), **option)
+
+
+def test_bf16_is_refused_where_nothing_would_use_it(monkeypatch):
+    with pytest.raises(NetruleError, match="not available: the NumPy backend was chosen"):
+        Runner(layer(), backend="numpy", precision="bf16")
+    monkeypatch.setenv("NETRULE_ONEDNN", "off")
+    with pytest.raises(NetruleError, match="not available: NETRULE_ONEDNN turns oneDNN off"):
+        Runner(layer(), precision="bf16")
+
+
+@needs_onednn
+def test_bf16_is_refused_on_a_processor_without_it(monkeypatch):
+    monkeypatch.setattr(load_library(), "dnnl_get_effective_cpu_isa", lambda: ISA_AVX512)
+    with pytest.raises(NetruleError, match="this processor lacks AVX-512 BF16"):
+        Runner(layer(), precision="bf16")
 
 
 def test_without_onednn_everything_runs_on_numpy_and_says_so(monkeypatch):
