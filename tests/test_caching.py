@@ -10,13 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from netrule import NetruleError, caching, find
+from netrule import NetruleError, find
 from netrule.authoring.listing_reader import read_listing
-from netrule.caching import cached
 from netrule.language.compiler import Compiler
 from netrule.language.library import Library, builtin_paths
 from netrule.matching.rule_sets import compile_file
 from netrule.resources import PACKAGE
+from netrule.system import caching
+from netrule.system.caching import cached
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "tiny_resnet"
 NET = read_listing("x = input([1, 2])\na = Relu(x)\nb = Tanh(a)")
@@ -140,7 +141,7 @@ def python(engine, *arguments):
 
 @pytest.mark.parametrize("edited", ["language/query.py", "schema/tables.toml"])
 def test_an_edit_to_the_engine_is_seen(engine, edited):
-    ask = "import sys; from netrule.caching import cached; print(cached(lambda: sys.argv[1], 't'))"
+    ask = "import sys; from netrule.system.caching import cached; print(cached(lambda: sys.argv[1], 't'))"
     assert python(engine, ask, "a") == python(engine, ask, "b") == ["a"]
     with (engine / edited).open("a") as file:
         file.write("# edited\n")
@@ -148,7 +149,9 @@ def test_an_edit_to_the_engine_is_seen(engine, edited):
 
 
 def test_nothing_is_stored_after_the_engine_changes_under_a_process(engine, folder):
-    script = "import os, netrule.caching as c; os.utime(c.__file__, (1, 1)); c.cached(str, 't')"
+    script = (
+        "import os, netrule.system.caching as c; os.utime(c.__file__, (1, 1)); c.cached(str, 't')"
+    )
     python(engine, script)
     assert not folder.exists()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 
-from netrule.ops.onnx_shapes import RULES
+from netrule.ops.onnx.shapes import RULES
 
 _NUMBERS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netrule.collector import collector_paused
 from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.caffe2.model_files import ModelFiles
 from netrule.formats.discovery import find_models, open_model
@@ -22,6 +21,7 @@ from netrule.graph.interface import computed_inputs, interface
 from netrule.graph.tensors import UNKNOWN, TensorType
 from netrule.graph.to_program import to_program
 from netrule.report import Info, Report
+from netrule.system.collector import collector_paused
 
 if TYPE_CHECKING:
     import duckdb

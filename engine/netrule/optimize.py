@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from netrule.collector import collector_paused
 from netrule.errors import Diagnostic, error, suggest
 from netrule.formats.files import Files
 from netrule.graph.graph import Graph
@@ -21,6 +20,7 @@ from netrule.report import Report
 from netrule.rewrite.cutting import with_interface, with_state
 from netrule.rewrite.names import settle
 from netrule.rewrite.rounds import Rewriter
+from netrule.system.collector import collector_paused
 from netrule.verify.dataflow import check_dataflow
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import duckdb
 
 from netrule.database.database import Database, Shown
-from netrule.database.sql_text import words
 from netrule.errors import error
 from netrule.graph.graph import Graph
 from netrule.language.outline import outline, read_text
 from netrule.resources import RULES
+from netrule.text.sql import words
 
 Rules = Sequence[str | os.PathLike[str]]
 Tables = Mapping[str, object] | None

@@ -9,7 +9,7 @@ import pytest
 from distributed import LocalCluster
 
 import netrule
-from netrule.workers import Workers
+from netrule.system.workers import Workers
 from support.command_line import netrule_command
 from support.repositories import BROKEN_TEXT, LFS_POINTER, write, write_caffe2, write_onnx
 
@@ -70,7 +70,7 @@ def test_an_item_that_kills_its_worker_fails_alone():
 
 ORPHANING = """
 import os, signal, time
-from netrule.workers import Workers
+from netrule.system.workers import Workers
 
 with Workers(jobs=2) as workers:
     workers.start(4, 1)
@@ -87,8 +87,8 @@ def test_workers_end_with_a_parent_that_is_killed():
 
 def test_a_cluster_that_loses_all_workers_is_an_error(cluster, monkeypatch):
     with Workers(cluster=cluster.scheduler_address) as workers:
-        monkeypatch.setattr("netrule.workers._CONNECT_SECONDS", 0.1)
-        monkeypatch.setattr("netrule.workers._DESERTED_SECONDS", 0.1)
+        monkeypatch.setattr("netrule.system.workers._CONNECT_SECONDS", 0.1)
+        monkeypatch.setattr("netrule.system.workers._DESERTED_SECONDS", 0.1)
         cluster.sync(cluster.scheduler.retire_workers, n=2, close_workers=True)
         with pytest.raises(netrule.NetruleError, match="no_cluster"):
             list(workers.map(len, [[1]]))

@@ -10,9 +10,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from netrule.formats.onnx.tensors import DTYPES
-from netrule.ops.onnx_nodes import NodeForm, answer
-from netrule.ops.onnx_shapes import RULES, Doubt
-from netrule.ops.onnx_values import OMITTED_VALUE, value_of
+from netrule.ops.onnx.nodes import NodeForm, answer
+from netrule.ops.onnx.shapes import RULES, Doubt
+from netrule.ops.onnx.values import OMITTED_VALUE, value_of
 
 NODES = 1500
 USUAL = {"int64": "int64", "float": "float32", "bool": "bool", "int8": "int8"}

@@ -12,8 +12,8 @@ import pytest
 
 import netrule
 from netrule.auditing.result import OpCount
-from netrule.inert import spreadsheet_cell
 from netrule.reports import FORMATS
+from netrule.text.inert import spreadsheet_cell
 from support.audits import FOLDER, report, with_findings
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from netrule.errors import error
 from netrule.formats.atomic import write_files
-from netrule.inert import json_text
+from netrule.text.inert import json_text
 
 _VERSION_KEY, _VERSION = "netrule_baseline", 1
 _MOST = 2**62

@@ -12,10 +12,10 @@ from netrule.auditing.store import Store
 from netrule.catalog.connection import execute
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import CatalogTables, among
-from netrule.database.sql_text import literal
 from netrule.graph.tables import MODEL_SHIFT
 from netrule.matching.session import Session
-from netrule.workers import Progress
+from netrule.system.workers import Progress
+from netrule.text.sql import literal
 
 _OPS_AT_ONCE = 500_000
 """Keeps the memory of the joins the same for any number of models."""

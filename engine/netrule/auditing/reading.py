@@ -10,15 +10,15 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from netrule.auditing.records import Reader, Record, Request, stamp_of_sources
-from netrule.caching import ENGINE_DIGEST
-from netrule.collector import collector_paused
 from netrule.database.rows import empty_table, tables_of
-from netrule.database.sql_text import printable
 from netrule.errors import Diagnostic, Place, as_error, error
 from netrule.formats.discovery import Entry, examine
 from netrule.graph.graph import Graph
 from netrule.graph.signatures import Signatures, builtin_signatures
-from netrule.workers import crash
+from netrule.system.caching import ENGINE_DIGEST
+from netrule.system.collector import collector_paused
+from netrule.system.workers import crash
+from netrule.text.sql import storable
 
 _OPS_AT_ONCE = 100_000
 _PASSING = ("unreadable_file", "file_changed", "failed")
@@ -161,9 +161,9 @@ class _Batch:
 def _problem_row(reason: Diagnostic, path: Path) -> dict[str, object]:
     place = reason.place or Place(str(path))
     return {
-        "path": printable(place.path),
+        "path": storable(place.path),
         "line": place.line or None,
         "problem": reason.id,
-        "message": printable(reason.message),
-        "help": reason.help and printable(reason.help),
+        "message": storable(reason.message),
+        "help": reason.help and storable(reason.help),
     }

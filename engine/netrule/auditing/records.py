@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from netrule.caching import digest
 from netrule.formats.caffe2.file_names import Family
 from netrule.formats.listing import stamp_of
 from netrule.graph.signatures import Signature
+from netrule.system.caching import digest
 
 
 class Record(NamedTuple):

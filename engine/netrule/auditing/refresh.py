@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from netrule.auditing.records import Reader, Record, Request, stamp_of_sources
 from netrule.auditing.store import Store
-from netrule.caching import digest
 from netrule.formats.caffe2.file_names import VALUE_INFO, Family
 from netrule.formats.listing import Listing
-from netrule.workers import FILES_PER_WORKER, Progress, Workers
+from netrule.system.caching import digest
+from netrule.system.workers import FILES_PER_WORKER, Progress, Workers
 
 _LARGEST_BATCH = 64
 

@@ -16,15 +16,15 @@ from netrule.auditing.result import Audit, Check, Counts
 from netrule.auditing.selection import Selection, select
 from netrule.auditing.store import Store
 from netrule.auditing.verdict import File, judge
-from netrule.caching import ENGINE_DIGEST, digest
 from netrule.catalog.connection import Connection, open_catalog, reporting_failure
 from netrule.catalog.layout import model_tables
-from netrule.collector import collector_paused
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.formats.listing import Listing
 from netrule.graph.tables import tables
 from netrule.language.library import builtin_library
-from netrule.workers import Progress, Workers
+from netrule.system.caching import ENGINE_DIGEST, digest
+from netrule.system.collector import collector_paused
+from netrule.system.workers import Progress, Workers
 
 _REPORTED = {"models", "nets", "ops", "blobs", "edges", "ports"}
 """The tables that findings and reports use."""

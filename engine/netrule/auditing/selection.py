@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from netrule.auditing.config import Config
 from netrule.auditing.targets import read_target
-from netrule.caching import digest
-from netrule.database.sql_text import words
 from netrule.errors import error, suggest
 from netrule.graph.signatures import Signature, builtin_signatures
 from netrule.graph.tables import tables
@@ -21,6 +19,8 @@ from netrule.language.compiler import Compiler, builtin_compiler
 from netrule.matching.parameters import check_names, parameter_value
 from netrule.matching.rule_sets import RuleSet, load_rules
 from netrule.resources import RULES
+from netrule.system.caching import digest
+from netrule.text.sql import words
 
 _DEFAULT_PACKS = ("audit_files", "audit")
 _WEIGHTS_PACK = "audit_weights"

@@ -13,7 +13,7 @@ from netrule.auditing.result import SEVERITIES, Audit
 from netrule.catalog import log_of
 from netrule.errors import error
 from netrule.formats.listing import Listing, walk
-from netrule.workers import FILES_PER_WORKER, Progress, Workers
+from netrule.system.workers import FILES_PER_WORKER, Progress, Workers
 
 
 def audit(

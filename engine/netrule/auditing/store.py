@@ -14,7 +14,7 @@ from netrule.auditing.records import Record
 from netrule.catalog.connection import Connection, execute
 from netrule.catalog.layout import STORE, model_tables
 from netrule.catalog.shown import among
-from netrule.database.sql_text import printable
+from netrule.text.sql import storable
 
 _BYTES_HELD = 128 << 20
 _SECONDS_HELD = 3
@@ -104,5 +104,5 @@ class Store:
 
 
 def _as_table(records: Sequence[Record]) -> pa.Table:
-    rows = [r._asdict() | {"path": printable(os.fsdecode(r.raw_path))} for r in records]
+    rows = [r._asdict() | {"path": storable(os.fsdecode(r.raw_path))} for r in records]
     return pa.Table.from_pylist(rows, _RECORDS)

@@ -15,7 +15,7 @@ from netrule.auditing.verdict import File
 from netrule.catalog.connection import Connection, execute
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import among
-from netrule.database.sql_text import literal
+from netrule.text.sql import literal
 
 _ORDER = "op NULLS FIRST, line, blob_name, message, help"
 _FINDINGS = f"""
@@ -41,7 +41,10 @@ class Findings:
         return (finding for finding, _ in self._each(self._rows))
 
     def groups(self) -> list[Group]:
-        runs = groupby(self._each(self._first), lambda row: (row[0].check, row[0].severity, row[0].path, row[1]))
+        runs = groupby(
+            self._each(self._first),
+            lambda row: (row[0].check, row[0].severity, row[0].path, row[1]),
+        )
         return [Group(*key, [finding for finding, _ in run]) for key, run in runs]
 
     def _each(self, rows: pa.Table) -> Iterator[tuple[Finding, int]]:

@@ -17,7 +17,7 @@ from netrule.auditing.selection import Selection
 from netrule.catalog.connection import Connection, execute
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import among
-from netrule.database.sql_text import printable
+from netrule.text.sql import storable
 
 # A broken init net is a problem of its own and of each net that needs it, but is reported once.
 _CANDIDATES = f"""
@@ -69,7 +69,7 @@ def judge(
 ) -> Verdict:
     """`audited` has the real paths of those files that were asked for."""
     ranks = [(name, SEVERITIES.index(check.severity)) for name, check in checks.items()]
-    paths = [(printable(file.real), index) for index, file in enumerate(files)]
+    paths = [(storable(file.real), index) for index, file in enumerate(files)]
     show(connection, "@checks", ranks, [("check_id", pa.string()), ("rank", pa.int64())])
     show(connection, "@files", paths, [("path", pa.string()), ("file", pa.int64())])
     show(connection, "@ignored", _ignored(files, selection, config), _FILE_AND_CHECK)
@@ -78,7 +78,7 @@ def judge(
     if config.baseline:
         path = Path(config.baseline)
         folder = os.path.realpath(path.parent)
-        names = [printable(named_from(folder, *file)) for file in files]
+        names = [storable(named_from(folder, *file)) for file in files]
         index = {name: file for file, name in enumerate(names)}
         baseline = read_baseline(path, may_be_new=update_baseline)
 
@@ -95,7 +95,7 @@ def judge(
             baseline = {key: n for key, n in baseline.items() if not was_checked(key)} | now
             write_baseline(path, baseline)
         accepted = [
-            (index[key.path], key.check, printable(key.subject), count)
+            (index[key.path], key.check, storable(key.subject), count)
             for key, count in baseline.items()
             if key.check in checks and key.path in index
         ]

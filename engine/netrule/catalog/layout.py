@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 
-from netrule.database.sql_text import identifier
 from netrule.database.statements import comment_statements, view_statement
 from netrule.graph.tables import Table, read_tables, tables
+from netrule.text.sql import identifier
 
 FORMAT_VERSION = 1
 STORE = "stored"

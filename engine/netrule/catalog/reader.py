@@ -15,9 +15,9 @@ from netrule.arguments import texts
 from netrule.catalog.connection import Connection, execute, open_catalog
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import CatalogTables
-from netrule.database.sql_text import identifier, words
 from netrule.errors import error, interruptible
 from netrule.graph.tables import tables as model_tables
+from netrule.text.sql import identifier, words
 
 if TYPE_CHECKING:
     from netrule.authoring import Found

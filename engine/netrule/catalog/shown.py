@@ -8,10 +8,10 @@ from functools import cached_property
 from netrule.catalog.connection import Connection, execute
 from netrule.catalog.layout import STORE
 from netrule.database.contents import Contents
-from netrule.database.sql_text import literal, words
 from netrule.database.statements import view_statement
 from netrule.errors import error
 from netrule.graph.tables import tables
+from netrule.text.sql import literal, words
 
 
 class CatalogTables:

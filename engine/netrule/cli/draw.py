@@ -19,7 +19,7 @@ from netrule.cli.options import (
     parse_settings,
 )
 from netrule.cli.output import say
-from netrule.plurals import counted
+from netrule.text.plurals import counted
 
 
 def draw(

@@ -22,7 +22,7 @@ from netrule.cli.options import (
     parse_settings,
 )
 from netrule.cli.output import say, show
-from netrule.inert import finite, json_text
+from netrule.text.inert import finite, json_text
 
 Format = StrEnum("Format", ["text", "json"])
 RuleFiles = Annotated[

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from netrule.inert import one_line, printable
+from netrule.text.inert import one_line, printable
 
 FOUND, FAILED = 1, 2
 """The exit status for findings or a difference, and for a job that could not be done."""

@@ -7,7 +7,7 @@ import gc
 import os
 import sys
 
-from netrule.address_space import reserve_little
+from netrule.system.address_space import reserve_little
 
 
 def tune_process() -> None:

@@ -13,7 +13,7 @@ import duckdb
 
 from netrule.cli.output import show_table
 from netrule.errors import error, interruptible
-from netrule.inert import finite, spreadsheet_cell
+from netrule.text.inert import finite, spreadsheet_cell
 
 
 def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:

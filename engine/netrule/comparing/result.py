@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from netrule.inert import one_line
+from netrule.text.inert import one_line
 
 _SIGNS = {"removed": "-", "added": "+", "changed": "~"}
 

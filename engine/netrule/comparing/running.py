@@ -13,7 +13,7 @@ from netrule.graph.graph import Graph
 from netrule.graph.program import Program
 from netrule.graph.spill import loaded
 from netrule.graph.to_program import to_program
-from netrule.plurals import counted
+from netrule.text.plurals import counted
 from netrule.verify.runs import Feed, sample_feeds
 from netrule.verify.values import difference, is_void, numpy_runner
 

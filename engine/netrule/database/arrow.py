@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from netrule.database.sql_text import printable
 from netrule.graph.columns import NONE, coded, ids
 from netrule.graph.tables import tables
 from netrule.graph.tensors import Array, Dim, TensorType
+from netrule.text.sql import storable
 
 Columns = dict[str, Any]
 
@@ -49,11 +49,11 @@ def array(values: Any, type: str) -> pa.Array:
     try:
         return pa.array(values, _TYPES[type])
     except UnicodeEncodeError:
-        return pa.array([_printable(value) for value in values], _TYPES[type])
+        return pa.array([_storable(value) for value in values], _TYPES[type])
 
 
-def _printable(value: Any) -> Any:
-    return printable(value) if isinstance(value, str) else value and list(map(printable, value))
+def _storable(value: Any) -> Any:
+    return storable(value) if isinstance(value, str) else value and list(map(storable, value))
 
 
 def unless_none(values: Array) -> pa.Array:

@@ -12,11 +12,11 @@ from netrule.database.contents import Contents, GraphContents
 from netrule.database.instances import connect, connect_to_shared
 from netrule.database.on_demand import copy_table, create_all, inferred_types
 from netrule.database.rows import table_of
-from netrule.database.sql_text import words
 from netrule.database.statements import view_statement
 from netrule.graph.graph import Graph
 from netrule.graph.tables import tables
 from netrule.graph.tensors import TensorType
+from netrule.text.sql import words
 
 _OPS_WORTH_THREADS = 50_000
 

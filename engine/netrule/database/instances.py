@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from netrule.address_space import thread_limit
+from netrule.system.address_space import thread_limit
 
 MAX_QUERY_SECONDS = 120
 """How long one query of a rule may run."""

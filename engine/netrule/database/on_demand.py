@@ -17,11 +17,11 @@ import pyarrow as pa
 
 from netrule.database.fillers import FILLERS
 from netrule.database.rows import table_of
-from netrule.database.sql_text import identifier
 from netrule.database.statements import comment_statements, view_statement
 from netrule.graph.graph import Graph
 from netrule.graph.tables import SHAPE_COLUMNS, tables
 from netrule.graph.tensors import TensorType
+from netrule.text.sql import identifier
 
 Fill = Callable[[], pa.Table]
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from netrule.collector import collector_paused
 from netrule.database import arrow
 from netrule.database.arrow import Columns
 from netrule.database.fillers import FILLERS
@@ -21,6 +20,7 @@ from netrule.graph.settings import Placement, Settings
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT, tables
 from netrule.graph.tensors import UNKNOWN, Array, SizesType, TensorType
 from netrule.graph.union import union
+from netrule.system.collector import collector_paused
 
 _DEVICE = ("device_type", "device_id", "node_name")
 

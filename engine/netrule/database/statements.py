@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from netrule.database.sql_text import identifier, literal
 from netrule.graph.tables import Table
+from netrule.text.sql import identifier, literal
 
 
 def view_statement(table: Table, temporary: str = "") -> str:

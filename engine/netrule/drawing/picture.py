@@ -18,7 +18,7 @@ from netrule.drawing.svg import to_svg
 from netrule.errors import error
 from netrule.formats.atomic import write_files
 from netrule.graph.graph import MAIN_NET, Graph, Role
-from netrule.plurals import counted
+from netrule.text.plurals import counted
 
 if TYPE_CHECKING:
     from netrule.drawing.subjects import Subjects

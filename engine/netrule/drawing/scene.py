@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from netrule.drawing.layout import Link, assign_layers
 from netrule.drawing.rows import Blob, Op
-from netrule.plurals import counted
+from netrule.text.plurals import counted
 
 LONGEST_LINK = 64
 """In layers. No eye follows a longer one, so its two ends are labelled instead."""

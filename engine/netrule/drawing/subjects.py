@@ -14,7 +14,7 @@ from netrule.language.parser import parse_query
 from netrule.matching.parameters import check_names
 from netrule.matching.session import Session
 from netrule.model import Model
-from netrule.plurals import counted
+from netrule.text.plurals import counted
 
 _MESSAGES_SHOWN = 3
 

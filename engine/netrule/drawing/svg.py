@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from netrule.drawing.layout import Link, place
 from netrule.drawing.scene import Box, Scene
-from netrule.inert import one_line, printable
+from netrule.text.inert import one_line, printable
 
 STYLE = files("netrule.drawing").joinpath("picture.css").read_text("utf-8")
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
-from netrule.caching import cached
 from netrule.resources import SCHEMA
+from netrule.system.caching import cached
 
 FORMATS = ("caffe2", "onnx")
 _TYPE_OF_DEFAULT = {bool: "bool", int: "int", float: "float", str: "str"}

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from netrule.caching import cached
 from netrule.resources import SCHEMA
+from netrule.system.caching import cached
 
 ENTITY_TABLES = {"model": "models", "net": "nets", "op": "ops", "blob": "blobs", "port": "ports"}
 """The table that describes each kind of id. Its key column has the id's name."""

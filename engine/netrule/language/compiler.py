@@ -11,8 +11,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from netrule.caching import cached
-from netrule.database import sql_text
 from netrule.errors import NetruleError, Place, error
 from netrule.graph.signatures import Signatures
 from netrule.graph.tables import SHAPE_COLUMNS, tables
@@ -32,6 +30,8 @@ from netrule.language.outline import Chunk
 from netrule.language.packs import phases_of
 from netrule.language.parser import parse_declaration, parse_query
 from netrule.language.value_types import FUNCTIONS, column_types
+from netrule.system.caching import cached
+from netrule.text.sql import words
 
 _T = TypeVar("_T")
 
@@ -179,11 +179,11 @@ class Compiler:
 
     def needs_of_sql(self, sql: str) -> Needs:
         """Return the tables and relations that a query names, or that a column is named like."""
-        words = sql_text.words(sql)
-        relations = [name for name in self.library.names("relation") if name.lower() in words]
-        shapes = "blobs" in words and not words.isdisjoint({"*", "columns", *SHAPE_COLUMNS})
+        named = words(sql)
+        relations = [name for name in self.library.names("relation") if name.lower() in named]
+        shapes = "blobs" in named and not named.isdisjoint({"*", "columns", *SHAPE_COLUMNS})
         # SQL can reach a column without naming it.
-        return Needs(words & tables().keys(), relations, shapes=shapes, structure="models" in words)
+        return Needs(named & tables().keys(), relations, shapes=shapes, structure="models" in named)
 
     def recursion_group(self, name: str) -> list[CompiledRelation]:
         """Return the relations that `name` depends on and that depend on it."""

@@ -11,13 +11,13 @@ import lark
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.exceptions import VisitError
 
-from netrule.caching import cached
 from netrule.errors import NetruleError, error, suggest
 from netrule.language.keywords import Keywords
 from netrule.language.outline import DECLARATIONS, Chunk
 from netrule.language.syntax_hints import hint_at_the_end, syntax_hint
 from netrule.language.tree import TreeBuilder
 from netrule.resources import PACKAGE
+from netrule.system.caching import cached
 
 MAX_DEPTH = 100
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
-from netrule.caching import digest
 from netrule.errors import Diagnostic, NetruleError, error, suggest
 from netrule.graph.signatures import Signatures, builtin_signatures
 from netrule.graph.tables import tables
@@ -17,6 +16,7 @@ from netrule.language.outline import Chunk, outline, read_text
 from netrule.language.parser import parse_declaration
 from netrule.language.value_types import FUNCTIONS
 from netrule.resources import RULES
+from netrule.system.caching import digest
 
 SUFFIX = ".rules"
 MAX_FILES = 200

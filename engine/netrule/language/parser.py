@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from netrule.caching import cached
 from netrule.errors import error, suggest
 from netrule.language import syntax
 from netrule.language.outline import DECLARATIONS, Chunk
 from netrule.language.syntax_hints import syntax_hint
+from netrule.system.caching import cached
 
 
 @lru_cache(4096)

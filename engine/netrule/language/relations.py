@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from netrule.database import sql_text
 from netrule.errors import Diagnostic, NetruleError, error, suggest
 from netrule.graph.tables import ENTITY_TABLES
 from netrule.language import syntax as s
@@ -25,6 +24,7 @@ from netrule.language.query import QueryBuilder
 from netrule.language.scope import Value, model_of, named, render
 from netrule.language.value_types import describe
 from netrule.resources import RULES
+from netrule.text.sql import identifier, with_parameters
 
 if TYPE_CHECKING:
     from netrule.language.compiler import Compiler
@@ -172,13 +172,13 @@ class RelationCompiler:
                 return given_name(name)
             if parameter := self._compiler.parameter(name, sql.place.path):
                 needs.parameters.add(parameter[0])
-                return f"{sql_text.identifier(parameter[0])}()"
+                return f"{identifier(parameter[0])}()"
             help = suggest(name, [*given, *self._compiler.library.parameters(sql.place.path)])
             raise error(
                 "unbound_variable", f"${name} is no given column or parameter", sql.place, help
             )
 
-        text = sql_text.with_parameters(sql.value, expand)
+        text = with_parameters(sql.value, expand)
         own = {relation.name, *(column.name for column in relation.columns)}
         found = self._compiler.needs_of_sql(text)
         needs = replace(

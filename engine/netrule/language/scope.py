@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql import visitors
 
-from netrule.database.sql_text import identifier, literal
 from netrule.graph.signatures import Signature
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT
 from netrule.language.compiled import Signs
+from netrule.text.sql import identifier, literal
 
 _DIALECT = DefaultDialect(paramstyle="named", supports_native_boolean=True)
 _KEYS = ("op", "blob", "port")

@@ -13,11 +13,11 @@ from typing import Any
 
 import duckdb
 
-from netrule.database.sql_text import identifier, literal
 from netrule.errors import error
 from netrule.graph.tables import ENTITY_TABLES
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Query, given_name
 from netrule.language.value_types import describe
+from netrule.text.sql import identifier, literal
 
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat"}
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}

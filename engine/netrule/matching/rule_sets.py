@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import duckdb
 
-from netrule.caching import cached
 from netrule.database.database import Database
-from netrule.database.sql_text import identifier
 from netrule.errors import Diagnostic, NetruleError, error, suggest
 from netrule.language import syntax
 from netrule.language.compiled import SQL_TYPES, Needs, Phase, Query
 from netrule.language.compiler import Compiler, builtin_compiler
 from netrule.language.library import SUFFIX, Library, builtin_paths
 from netrule.matching.session import Session
+from netrule.system.caching import cached
+from netrule.text.sql import identifier
 
 
 class RuleSet(NamedTuple):

@@ -16,7 +16,6 @@ from typing_extensions import TypeVar
 from netrule.database import instances
 from netrule.database.contents import Contents
 from netrule.database.database import Database, Shown
-from netrule.database.sql_text import identifier, literal, words
 from netrule.errors import NetruleError, Place, error, interruptible
 from netrule.language import syntax
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, Signs, given_name
@@ -25,6 +24,7 @@ from netrule.language.signs import signs_of
 from netrule.matching.parameters import parameter_value
 from netrule.matching.read_only import check_relation, typed_sql
 from netrule.resources import RULES
+from netrule.text.sql import identifier, literal, words
 
 _D = TypeVar("_D", bound=Shown, covariant=True, default=Database)
 

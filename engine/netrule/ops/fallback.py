@@ -100,6 +100,6 @@ def _on_reference_if_exact(op: Op, *values: Any) -> Any:
 
 
 def _on_reference(op: Op, *values: Any) -> Any:
-    from netrule.ops.reference import run
+    from netrule.ops.reference.running import run
 
     return run(op, values)

@@ -62,7 +62,7 @@ def _declared(graph: Graph) -> dict[int, TensorType]:
 
 def _infer(graph: Graph, given: Mapping[int, TensorType]) -> Inferred:
     if graph.format == "onnx":
-        from netrule.ops.onnx_inference import OnnxInference
+        from netrule.ops.onnx.inference import OnnxInference
 
         return Inferred(*OnnxInference(graph).infer(given))
     from netrule.graph.to_program import to_program

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, BinaryIO
 
 from netrule.auditing.result import Audit
-from netrule.inert import one_line, spreadsheet_cell
+from netrule.text.inert import one_line, spreadsheet_cell
 
 COLUMNS = (
     *("severity", "check", "path", "line", "position", "op_type", "blob_name"),

@@ -15,10 +15,10 @@ from markupsafe import Markup
 
 from netrule.auditing.result import SEVERITIES, Audit, Finding
 from netrule.drawing.svg import STYLE
-from netrule.inert import one_line
-from netrule.plurals import counted
 from netrule.reports import wording
 from netrule.reports.page_findings import Pictures, listed_findings, pictures_of
+from netrule.text.inert import one_line
+from netrule.text.plurals import counted
 
 
 def write(audit: Audit, file: BinaryIO) -> None:

@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from netrule.auditing.result import Audit, Finding
-from netrule.inert import printable
 from netrule.reports.json_stream import write_json
 from netrule.reports.wording import reason
+from netrule.text.inert import printable
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

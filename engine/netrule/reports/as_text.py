@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from netrule.auditing.result import SEVERITIES, Audit, Group, OpCount
-from netrule.inert import one_line
-from netrule.plurals import counted
 from netrule.reports.wording import groups_by_check, reason, summary
+from netrule.text.inert import one_line
+from netrule.text.plurals import counted
 
 FILES_PER_CHECK = 5
 """Of warnings and notes. Every file with an error is named."""

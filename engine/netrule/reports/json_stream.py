@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from netrule.inert import json_text
+from netrule.text.inert import json_text
 
 
 def write_json(document: dict[str, Any], file: BinaryIO) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from netrule.auditing.result import SEVERITIES, Audit, Group
-from netrule.plurals import counted
+from netrule.text.plurals import counted
 
 
 def groups_by_check(audit: Audit) -> dict[tuple[str, str], list[Group]]:

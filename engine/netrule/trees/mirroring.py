@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netrule.arguments import PathLike, texts
-from netrule.caching import ENGINE_DIGEST, digest
 from netrule.errors import Diagnostic, NetruleError, as_error, error
 from netrule.formats.discovery import open_model
 from netrule.model import Model, load
+from netrule.system.caching import ENGINE_DIGEST, digest
+from netrule.system.workers import Progress, Workers, crash
 from netrule.trees.journal import Journal
 from netrule.trees.survey import destinations_of, discover, onto_inputs
-from netrule.workers import Progress, Workers, crash
 
 
 class Outcome(NamedTuple):

@@ -9,12 +9,12 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from netrule.caching import digest
 from netrule.errors import Diagnostic, NetruleError, error
 from netrule.formats.caffe2.file_names import Family
 from netrule.formats.discovery import examine
 from netrule.formats.listing import stamp_of, walk
-from netrule.workers import FILES_PER_WORKER, Workers, crash
+from netrule.system.caching import digest
+from netrule.system.workers import FILES_PER_WORKER, Workers, crash
 
 _FAMILIES_AT_ONCE = 32
 

@@ -16,10 +16,10 @@ from netrule.formats.onnx import attributes
 from netrule.formats.onnx.arguments import Node
 from netrule.formats.onnx.tensors import attribute_value
 from netrule.graph.tensors import UNKNOWN
-from netrule.ops.onnx_shapes import BROADCASTING, READ_FLOATS, Doubt
-from netrule.ops.onnx_shortcuts import Shortcut
-from netrule.ops.onnx_sizes import SIZED_TYPES, held_sizes, sized_shape, without_stand_ins
-from netrule.ops.onnx_values import (
+from netrule.ops.onnx.shapes import BROADCASTING, READ_FLOATS, Doubt
+from netrule.ops.onnx.shortcuts import Shortcut
+from netrule.ops.onnx.sizes import SIZED_TYPES, held_sizes, sized_shape, without_stand_ins
+from netrule.ops.onnx.values import (
     FOLLOWED,
     OMITTED_VALUE,
     UNKNOWN_VALUE,
@@ -67,7 +67,7 @@ def answer(node: NodeForm, count: int, *inputs: Value) -> Answer:
     except Doubt:
         if not all(x.type.dtype or x.container or x is OMITTED_VALUE for x in inputs):
             return [UNKNOWN_VALUE] * count, None
-        from netrule.ops.onnx_asking import ask
+        from netrule.ops.onnx.asking import ask
 
         outputs, failure = ask(node, count, inputs)
     if outputs and not node.domain and outputs[0].type.dtype:

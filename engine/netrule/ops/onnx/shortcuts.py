@@ -1,4 +1,4 @@
-"""Apply `onnx_shapes` to a node, after the checks that ONNX makes against the op's schema."""
+"""Apply `shapes.py` to a node, after the checks that ONNX makes against the op's schema."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 
 from netrule.formats.onnx import attributes, messages
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS, DTYPES
-from netrule.ops.onnx_shapes import RULES, Doubt
-from netrule.ops.onnx_values import OMITTED_VALUE, Value
+from netrule.ops.onnx.shapes import RULES, Doubt
+from netrule.ops.onnx.values import OMITTED_VALUE, Value
 from netrule.resources import SCHEMA
 
 _OLDEST_OPSET = 7

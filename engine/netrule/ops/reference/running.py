@@ -18,7 +18,7 @@ from netrule.formats.onnx import messages
 from netrule.formats.onnx.arguments import Node, OnnxDialect, draws_at_random
 from netrule.formats.onnx.model_file import domain_of
 from netrule.graph.program import Op
-from netrule.ops.reference_table import corrected_ops
+from netrule.ops.reference.table import corrected_ops
 from netrule.ops.registry import OpError
 
 _LONGEST_CAUSE = 300

@@ -10,7 +10,7 @@ import numpy as np
 from onnx.reference.ops import op_conv_transpose
 
 from netrule.graph.tensors import Array
-from netrule.ops.reference_ops import StandardOp
+from netrule.ops.reference.ops import StandardOp
 
 
 def _split_padding(total: int, auto_pad: str) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netrule.graph.tensors import Array
-from netrule.ops.reference_ops import StandardOp
+from netrule.ops.reference.ops import StandardOp
 
 # Each has its formula, and the parameters that it takes with their defaults.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], dict[str, float | None]]] = {

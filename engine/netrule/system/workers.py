@@ -16,8 +16,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from netrule.collector import collector_paused
 from netrule.errors import NetruleError, error
+from netrule.system.collector import collector_paused
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -13,8 +13,8 @@ _TOKEN = re.compile(
 )
 
 
-def printable(text: str) -> str:
-    """Return `text` with each byte that was not UTF-8 as an escape."""
+def storable(text: str) -> str:
+    """Return `text` with each byte that was not UTF-8 as an escape, since DuckDB takes none."""
     return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
@@ -30,7 +30,7 @@ def literal(value: object) -> str:
         return f"({value})" if value < 0 else str(value)
     if isinstance(value, float):
         return f"'{value!r}'::DOUBLE"
-    pieces = printable(str(value)).replace("'", "''").split("\0")
+    pieces = storable(str(value)).replace("'", "''").split("\0")
     return f"'{pieces[0]}'" if len(pieces) == 1 else "('" + "' || chr(0) || '".join(pieces) + "')"
 
 

@@ -9,7 +9,7 @@ from onnx.reference.ops import op_dequantize_linear, op_roi_align, op_scatter_el
 
 from netrule.graph.tensors import Array
 from netrule.ops.families.matmul import as_matrix
-from netrule.ops.reference_ops import StandardOp
+from netrule.ops.reference.ops import StandardOp
 
 
 class BatchNormalization(StandardOp):

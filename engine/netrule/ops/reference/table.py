@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from onnx.reference.op_run import OpRun
 
-from netrule.ops import reference_opsets as earlier
-from netrule.ops.reference_ops import LRN, Loop, Optional, SequenceMap
-from netrule.ops.reference_recurrent import GRU, LSTM, RNN
-from netrule.ops.reference_resize import Resize, Upsample
-from netrule.ops.reference_windows import ConvTranspose, MaxPool
+from netrule.ops.reference import opsets as earlier
+from netrule.ops.reference.ops import LRN, Loop, Optional, SequenceMap
+from netrule.ops.reference.recurrent import GRU, LSTM, RNN
+from netrule.ops.reference.resize import Resize, Upsample
+from netrule.ops.reference.windows import ConvTranspose, MaxPool
 
 _ALWAYS = (Loop, SequenceMap, Optional, LRN, ConvTranspose, MaxPool, RNN, GRU, LSTM, Resize)
 _AT_OPSETS = {

@@ -22,8 +22,8 @@ from netrule.graph.program import Op
 from netrule.graph.settings import Settings
 from netrule.graph.tensors import Dim, Tensor, TensorType
 from netrule.ops.dims import either, trusted_size
-from netrule.ops.onnx_nodes import answer, form_of, kept_answer
-from netrule.ops.onnx_values import OMITTED_VALUE, UNKNOWN_VALUE, Value, is_small, value_of
+from netrule.ops.onnx.nodes import answer, form_of, kept_answer
+from netrule.ops.onnx.values import OMITTED_VALUE, UNKNOWN_VALUE, Value, is_small, value_of
 from netrule.ops.registry import Known, OpError
 
 _FLOATS = ("float32", "float16", "float64")

@@ -12,10 +12,10 @@ import onnx
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS, read_type, value_info
 from netrule.graph.tensors import TensorType
 from netrule.ops.dims import concrete, either
-from netrule.ops.onnx_values import OMITTED_VALUE, UNKNOWN_VALUE, Value, value_of
+from netrule.ops.onnx.values import OMITTED_VALUE, UNKNOWN_VALUE, Value, value_of
 
 if TYPE_CHECKING:
-    from netrule.ops.onnx_nodes import NodeForm
+    from netrule.ops.onnx.nodes import NodeForm
 
 _REFUSALS = (
     onnx.shape_inference.InferenceError,

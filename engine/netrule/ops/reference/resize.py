@@ -13,7 +13,7 @@ import numpy as np
 from onnx.reference.ops import op_resize
 
 from netrule.graph.tensors import Array
-from netrule.ops.reference_ops import StandardOp
+from netrule.ops.reference.ops import StandardOp
 
 # 9 / 1.2 is a tie, though float32 makes it 7.4999995.
 _HALF = 0.5 + 1e-6

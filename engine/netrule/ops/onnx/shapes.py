@@ -12,7 +12,7 @@ from itertools import zip_longest
 from typing import Any, TypeVar
 
 from netrule.graph.tensors import Dim
-from netrule.ops.onnx_values import Value
+from netrule.ops.onnx.values import Value
 
 Args = Mapping[str, Any]
 Shape = Any
@@ -24,7 +24,7 @@ RULES: dict[str, Rule] = {}
 """By op type. `rule(args, *inputs)` returns the shape of the one output, or a list of shapes.
 
 Inputs have known ranks. `args` has the attributes, with the `opset` and the number of `outputs`.
-The shape is None where `onnx_nodes` works out a better one.
+The shape is None where `nodes.py` works out a better one.
 """
 BROADCASTING = """Add Sub Mul Div Pow Mod Sum Mean Max Min Where And Or Xor Equal Less LessOrEqual
 Greater GreaterOrEqual""".split()  # noqa: SIM905

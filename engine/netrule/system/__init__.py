@@ -1,0 +1,1 @@
+"""Processes, memory and the disk cache. Nothing here knows what a model is."""

@@ -1,0 +1,1 @@
+"""Put values and users' names into messages, files and SQL."""
