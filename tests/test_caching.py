@@ -141,7 +141,7 @@ def python(engine, *arguments):
 
 @pytest.mark.parametrize("edited", ["language/query.py", "schema/tables.toml"])
 def test_an_edit_to_the_engine_is_seen(engine, edited):
-    ask = "import sys; from netrule.system.caching import cached; print(cached(lambda: sys.argv[1], 't'))"
+    ask = "import sys, netrule.system.caching as c; print(c.cached(lambda: sys.argv[1], 't'))"
     assert python(engine, ask, "a") == python(engine, ask, "b") == ["a"]
     with (engine / edited).open("a") as file:
         file.write("# edited\n")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from netrule.auditing.result import Audit
     from netrule.auditing.start import audit
-    from netrule.authoring import find
     from netrule.builder import NetBuilder
     from netrule.catalog.reader import Catalog
     from netrule.comparing.compare import diff
     from netrule.errors import Diagnostic, NetruleError
     from netrule.graph.tensors import TensorType
     from netrule.model import Model, load, load_all, sql
+    from netrule.querying.finding import find
     from netrule.runtime import Runner, register_kernel
     from netrule.trees.mirroring import convert_all, optimize_all
 
@@ -40,13 +40,13 @@ __all__ = [
 _HOMES = {
     "auditing.result": ("Audit",),
     "auditing.start": ("audit",),
-    "authoring": ("find",),
     "builder": ("NetBuilder",),
     "catalog.reader": ("Catalog",),
     "comparing.compare": ("diff",),
     "errors": ("Diagnostic", "NetruleError"),
     "graph.tensors": ("TensorType",),
     "model": ("Model", "load", "load_all", "sql"),
+    "querying.finding": ("find",),
     "runtime": ("Runner", "register_kernel"),
     "trees.mirroring": ("convert_all", "optimize_all"),
 }

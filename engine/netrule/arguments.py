@@ -6,10 +6,13 @@ import os
 from collections.abc import Iterable
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 
 
-def texts(given: PathLike | Iterable[PathLike]) -> list[str]:
+def listed(given: Paths) -> list[PathLike]:
     """Return one name or path, or several, as a list."""
-    return [
-        os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)
-    ]
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def texts(given: Paths) -> list[str]:
+    return list(map(os.fspath, listed(given)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from netrule.conformance.caffe2_ops import op_misfits
 from netrule.errors import Diagnostic, NetruleError, error
 from netrule.formats import wire
 from netrule.formats.caffe2 import fills, messages, stored
@@ -16,7 +17,6 @@ from netrule.formats.caffe2.placement import write_placement
 from netrule.formats.protobuf import to_bytes
 from netrule.graph.settings import Placement, Unspellable
 from netrule.graph.tensors import TensorType
-from netrule.inspection.caffe2_ops import op_misfits
 from netrule.model import Model, load
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +13,34 @@ from netrule.graph.tensors import TensorType
 from netrule.graph.to_program import to_program
 from netrule.ops.cost import op_costs
 from netrule.ops.summary import blob_types, peak_activation_bytes, sample_types, total
-from netrule.report import Info, Port
 
 _OUTPUT_EVIDENCE = {
     Form.IMPLIED: "nothing reads it, and the net declares no outputs",
     Form.LIST: "listed as an output",
     Form.OP: "read by an Export op",
 }
+
+
+class Port(NamedTuple):
+    name: str
+    type: TensorType
+    evidence: str
+
+
+class Info(NamedTuple):
+    """A figure is None if it needs a shape that is not known."""
+
+    path: str
+    init_path: str | None
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    op_counts: Mapping[str, int]
+    weights: int
+    missing_weights: int
+    parameters: int | None
+    weight_bytes: int | None
+    flops: int | None
+    peak_activation_bytes: int | None
 
 
 def suitable_inputs(graph: Graph) -> dict[str, TensorType]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from netrule.arguments import PathLike, Paths, listed, texts
 from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.caffe2.model_files import ModelFiles
 from netrule.formats.discovery import find_models, open_model
@@ -20,19 +20,18 @@ from netrule.graph.graph import Graph
 from netrule.graph.interface import computed_inputs, interface
 from netrule.graph.tensors import UNKNOWN, TensorType
 from netrule.graph.to_program import to_program
-from netrule.report import Info, Report
 from netrule.system.collector import collector_paused
 
 if TYPE_CHECKING:
     import duckdb
     from numpy.typing import ArrayLike
 
-    from netrule.authoring import Found
     from netrule.drawing.picture import Picture
-    from netrule.optimize import Job
+    from netrule.info import Info
+    from netrule.optimize import Job, Report
+    from netrule.querying.found import Found
     from netrule.runtime import Runner
 
-PathLike = str | os.PathLike[str]
 InputType = TensorType | Sequence[int | None] | None
 
 
@@ -68,7 +67,7 @@ class Model:
         self,
         query: str,
         *,
-        rules: Iterable[PathLike] = (),
+        rules: Paths = (),
         parameters: Mapping[str, object] | None = None,
         tables: Mapping[str, object] | None = None,
     ) -> duckdb.DuckDBPyRelation:
@@ -79,13 +78,13 @@ class Model:
         self,
         pattern: str,
         *,
-        rules: Iterable[PathLike] = (),
+        rules: Paths = (),
         parameters: Mapping[str, object] | None = None,
     ) -> Sequence[Found]:
         """Return the matches of a pattern in the rule language."""
-        from netrule.authoring import find
+        from netrule.querying.finding import find
 
-        return find(pattern, self, rules=_listed(rules), parameters=parameters)
+        return find(pattern, self, rules=rules, parameters=parameters)
 
     def draw(
         self,
@@ -94,17 +93,17 @@ class Model:
         find: str | None = None,
         check: str | None = None,
         radius: int = 2,
-        rules: Iterable[PathLike] = (),
+        rules: Paths = (),
         parameters: Mapping[str, object] | None = None,
     ) -> Picture:
         """Return a picture of the net, or of what is near an op, matches or a check's findings."""
         from netrule.drawing.picture import draw
 
-        return draw(self, op, find, check, radius, _listed(rules), parameters or {})
+        return draw(self, op, find, check, radius, rules, parameters or {})
 
     def optimize(
         self,
-        rules: PathLike | Iterable[PathLike] = ("default",),
+        rules: Paths = ("default",),
         verify: bool = True,
         *,
         skip: Collection[str] = (),
@@ -117,12 +116,12 @@ class Model:
         """
         from netrule.optimize import Job, optimize
 
-        job = Job.of(_listed(rules), parameters or {}, _listed(skip))
+        job = Job.of(listed(rules), parameters or {}, texts(skip))
         return Model(*optimize(*self._prepared(job, inputs), job, verify, inputs))
 
     def convert(
         self,
-        rules: PathLike | Iterable[PathLike] = (),
+        rules: Paths = (),
         verify: bool = True,
         *,
         parameters: Mapping[str, object] | None = None,
@@ -133,7 +132,7 @@ class Model:
         from netrule.convert.dialect import PACK
         from netrule.optimize import Job
 
-        job = Job.of([*_listed(rules), PACK], parameters or {}, ())
+        job = Job.of([*listed(rules), PACK], parameters or {}, ())
         return Model(*convert(*self._prepared(job, inputs), job, verify, inputs))
 
     def _prepared(self, job: Job, inputs: Mapping[str, ArrayLike] | None) -> tuple[Files, Graph]:
@@ -214,7 +213,7 @@ def load(
     """
     files = open_model(_content(model), None if init is None else _content(init))
     dtype = "float32" if isinstance(files, ModelFiles) else None
-    named = inputs if isinstance(inputs, Mapping) else dict.fromkeys(_listed(inputs or ()))
+    named = inputs if isinstance(inputs, Mapping) else dict.fromkeys(texts(inputs or ()))
     types = {name: _input_type(name, type, dtype) for name, type in named.items()}
     files = files.with_inputs(types)
     graph = files.graph()
@@ -222,7 +221,7 @@ def load(
         from netrule.optimize import Job, optimize
 
         optimize(files, graph, Job.of(["strict"], {}, ()), verify=False, inputs=None)
-    wanted = _listed(outputs or ())
+    wanted = texts(outputs or ())
     if types or wanted:
         inner = computed_inputs(graph, types, wanted)
         if inner or wanted:
@@ -258,19 +257,14 @@ def load_all(*paths: PathLike) -> tuple[list[Model], list[Diagnostic]]:
 def sql(
     query: str,
     *models: Model,
-    rules: Iterable[PathLike] = (),
+    rules: Paths = (),
     parameters: Mapping[str, object] | None = None,
     tables: Mapping[str, object] | None = None,
 ) -> duckdb.DuckDBPyRelation:
     """Return the result of a query over any number of models, and the data frames `tables`."""
-    from netrule import queries
+    from netrule.querying.sql import query_models
 
-    graphs = [model.graph for model in models]
-    return queries.query(graphs, query, _listed(rules), parameters or {}, tables)
-
-
-def _listed(items: Any) -> list[Any]:
-    return [items] if isinstance(items, str | os.PathLike) else list(items)
+    return query_models(models, query, rules, parameters or {}, tables)
 
 
 def _content(given: Any) -> Path | bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -10,18 +9,32 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+from netrule.arguments import PathLike
 from netrule.errors import Diagnostic, error, suggest
 from netrule.formats.files import Files
 from netrule.graph.graph import Graph
 from netrule.graph.signatures import Signatures
 from netrule.matching.parameters import check_names
-from netrule.matching.rule_sets import RuleSet, load_rules
-from netrule.report import Report
+from netrule.matching.rule_sets import RuleSet, load_rules, with_declared
 from netrule.rewrite.cutting import with_interface, with_state
 from netrule.rewrite.names import settle
 from netrule.rewrite.rounds import Rewriter
 from netrule.system.collector import collector_paused
 from netrule.verify.dataflow import check_dataflow
+
+
+class Report(NamedTuple):
+    """What `optimize` did."""
+
+    applied: Mapping[str, int]
+    """How many matches of each rule it applied."""
+    rounds: int
+    ops_before: int
+    ops_after: int
+    verification: str
+    """`values`; `partly` if some had nothing to compare; `structure` for inexact rules; `off`."""
+    notes: Sequence[Diagnostic]
+    """What the packs' `report` phases found."""
 
 
 class _Stretch(NamedTuple):
@@ -43,7 +56,7 @@ class Job:
     @classmethod
     def of(
         cls,
-        rules: Sequence[str | os.PathLike[str]],
+        rules: Sequence[PathLike],
         parameters: Mapping[str, object],
         skip: Collection[str],
     ) -> Job:
@@ -60,13 +73,7 @@ class Job:
 
     def signatures(self, known: Signatures) -> Signatures:
         """Return `known`, with any signatures that the rule files add."""
-        declared = [
-            s
-            for r in self.rule_sets
-            for s in r.compiler.signatures.values()
-            if s is not known.get(s.kind)
-        ]
-        return Signatures([*known.values(), *declared]) if declared else known
+        return with_declared(known, (rule_set.compiler for rule_set in self.rule_sets))
 
 
 def optimize(

@@ -6,11 +6,11 @@ import pytest
 
 import netrule
 from netrule import NetruleError
-from netrule.authoring import find
 from netrule.authoring.listing import listing
 from netrule.authoring.listing_reader import read_listing
-from netrule.authoring.subjects import OpRef
 from netrule.database import instances
+from netrule.querying.finding import find
+from netrule.querying.names import OpRef
 
 DIAMOND = read_listing("x = input([1, 2])\na = Relu(x)\nb = Tanh(a)\nc = Sigmoid(a)\ny = Sub(b, c)")
 OTHER = read_listing("p = input([1, 2])\nq = Abs(p)\nr = Tanh(q)")

@@ -7,7 +7,7 @@ from onnx import numpy_helper
 
 import netrule
 from netrule.formats.source import Source
-from netrule.graph.twins import twins
+from netrule.inspection.twins import twins
 from support.onnx_files import checked, load, parse, run, seeded, types
 
 
@@ -78,7 +78,7 @@ def test_weights_that_start_differently_are_not_read_to_find_twins(tmp_path, mon
         onnx.save(model, tmp_path / "model.onnx")
         graph = netrule.load(tmp_path / "model.onnx").graph
         lengths.clear()
-        return {graph.blob_name(a): graph.blob_name(b) for a, b in twins(graph).items()}
+        return dict(zip(*(map(graph.blob_name, ids) for ids in twins(graph).values()), strict=True))
 
     lengths, read = [], Source.read
     monkeypatch.setattr(Source, "read", lambda s, at, n: lengths.append(n) or read(s, at, n))

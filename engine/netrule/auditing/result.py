@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from netrule.arguments import PathLike
 
 if TYPE_CHECKING:
     import duckdb
@@ -117,7 +118,7 @@ class Audit:
         """Whether there is no finding as severe as `fail_on`."""
         return not any(map(self.total, SEVERITIES[: SEVERITIES.index(self.fail_on) + 1]))
 
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+    def save(self, path: PathLike, format: str | None = None) -> None:
         """Write a report: text, json, sarif, csv or html. The default goes by the suffix."""
         from netrule.formats.atomic import write_files
         from netrule.reports import FORMATS, write_report

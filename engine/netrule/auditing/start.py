@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from netrule.arguments import PathLike, texts
+from netrule.arguments import PathLike, Paths, texts
 from netrule.auditing.config import Config, find_config, read_config
 from netrule.auditing.result import SEVERITIES, Audit
 from netrule.catalog import log_of
@@ -19,10 +19,10 @@ from netrule.system.workers import FILES_PER_WORKER, Progress, Workers
 def audit(
     *paths: PathLike,
     db: PathLike | None = None,
-    rules: PathLike | Iterable[PathLike] = (),
+    rules: Paths = (),
     select: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
-    targets: PathLike | Iterable[PathLike] = (),
+    targets: Paths = (),
     weights: bool = False,
     parameters: Mapping[str, object] | None = None,
     baseline: PathLike | None = None,

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import difflib
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from netrule.arguments import PathLike
 from netrule.authoring import case_files
 from netrule.authoring.case_files import Case, Command, parse_command, read_cases
-from netrule.authoring.finding import find_with
+from netrule.authoring.dialects import as_seen_by
 from netrule.authoring.listing import listing
 from netrule.authoring.listing_reader import read_listing
-from netrule.authoring.subjects import as_seen_by, declaring, graph_for, shown
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, error
 from netrule.formats.atomic import write_files
@@ -29,6 +28,9 @@ from netrule.matching.rule_sets import RuleSet, compile_file, file_rules
 from netrule.matching.session import Session
 from netrule.model import Model
 from netrule.optimize import Job, optimize
+from netrule.querying.choosing import declaring, graph_for
+from netrule.querying.finding import find_with
+from netrule.querying.names import shown
 from netrule.resources import RULES
 from netrule.rewrite.rounds import Rewriter
 
@@ -45,7 +47,7 @@ class Outcome(NamedTuple):
     updated: bool = False
 
 
-def run_cases(*paths: str | os.PathLike[str], update: bool = False) -> Iterator[Outcome]:
+def run_cases(*paths: PathLike, update: bool = False) -> Iterator[Outcome]:
     """Run the cases in files and folder trees, or without any those of the built-in rules.
 
     With `update`, a result that differs is written into its file, if the case's `expect` options

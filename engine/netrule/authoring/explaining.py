@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import difflib
-import os
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from netrule.arguments import PathLike, Paths
+from netrule.authoring.dialects import as_seen_by
 from netrule.authoring.inventory import queries_of
 from netrule.authoring.listing import listing
-from netrule.authoring.subjects import Files, as_seen_by, compiler_for, declaring, graph_for
 from netrule.authoring.verdicts import verdicts
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, Place
@@ -23,6 +23,7 @@ from netrule.matching.parameters import check_names
 from netrule.matching.rule_sets import RuleSet, load_rules
 from netrule.matching.session import Session
 from netrule.model import Model
+from netrule.querying.choosing import compiler_for, declaring, graph_for
 from netrule.rewrite.names import settle
 from netrule.rewrite.rounds import Rewriter, attempt
 
@@ -57,10 +58,10 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    name: str | os.PathLike[str],
+    name: PathLike,
     model: Model | None = None,
     *,
-    rules: Files = (),
+    rules: Paths = (),
     parameters: Mapping[str, object] | None = None,
 ) -> Explanation:
     """Explain a rule file, or a pack, rule or relation of `rules` or the built-in files.
@@ -101,7 +102,7 @@ def _laid_out(sql: str) -> str:
     return _BREAKS.sub(lambda found: "\n  " if found[0] == " " else found[0], text)
 
 
-def _chosen(name: str | os.PathLike[str], own: Compiler) -> tuple[RuleSet, list[str]]:
+def _chosen(name: PathLike, own: Compiler) -> tuple[RuleSet, list[str]]:
     if isinstance(name, str) and not (own.keyword(name) or builtin_compiler().keyword(name)):
         name = builtin_paths().get(name, name)
     if isinstance(name, str) and name.isidentifier():

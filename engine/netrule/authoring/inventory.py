@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from netrule.authoring.subjects import compiler_for
+from netrule.arguments import PathLike
 from netrule.errors import Place
 from netrule.language import syntax
 from netrule.language.compiled import Query
 from netrule.language.compiler import Compiler
 from netrule.language.parser import parse_declaration
+from netrule.querying.choosing import compiler_for
 
 _ORDER = ("pack", "rewrite", "check", "relation", "signature")
 
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
         return re.split(r"(?<=\.) (?=[A-Z`])", " ".join(self.doc.split()), maxsplit=1)[0]
 
 
-def list_rules(*files: str | os.PathLike[str]) -> list[Entry]:
+def list_rules(*files: PathLike) -> list[Entry]:
     """Return the declarations of rule files, or without any the built-in ones, packs first."""
     compiler = compiler_for(files)
     roots = {root.path.resolve(): root for root in compiler.library.roots}.values()

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import keyword
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from netrule.graph.columns import NONE
 from netrule.graph.graph import MAIN_NET, Form, Graph, Role
 from netrule.graph.settings import Placement
 from netrule.graph.tensors import UNKNOWN, Tensor, TensorType
+from netrule.querying.names import written
 
 _MOST_VALUES_SHOWN = 8
 
@@ -20,17 +19,6 @@ _MOST_VALUES_SHOWN = 8
 def listing(graph: Graph) -> list[str]:
     opset = getattr(graph.dialect, "opsets", {}).get("")
     return [*[f"opset({opset})"] * (opset is not None), *_net_lines(graph, MAIN_NET)]
-
-
-def written(value: Any) -> str:
-    """Return a value as rules and listings write it, with floats as short as float32 allows."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(written, value))}]"
-    if isinstance(value, float):
-        with np.errstate(over="ignore"):
-            short = np.float32(value)
-        return str(short) if float(short) == value else repr(value)
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
 
 
 def _name(text: str) -> str:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from netrule.authoring.listing import op_line
-from netrule.authoring.subjects import resolved, shown, shown_match
 from netrule.errors import NetruleError, Place
 from netrule.graph.tables import ENTITY_TABLES
 from netrule.language import syntax as s
 from netrule.language.compiler import Compiler
 from netrule.matching.session import Session
+from netrule.querying.names import resolved, shown, shown_match
 
 Known = Mapping[str, tuple[Any, str]]
 """Variables that have a value from the start, with its type."""

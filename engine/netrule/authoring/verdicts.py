@@ -7,16 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from netrule.arguments import Paths
+from netrule.authoring.dialects import as_seen_by
 from netrule.authoring.near_misses import Known, Miss, Prober, named_clauses
-from netrule.authoring.subjects import (
-    Files,
-    as_seen_by,
-    compiler_for,
-    declaring,
-    graph_for,
-    resolved,
-    shown_match,
-)
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, error
 from netrule.graph.graph import Graph
@@ -27,6 +20,8 @@ from netrule.matching.parameters import check_names
 from netrule.matching.rule_sets import RuleSet
 from netrule.matching.session import Session
 from netrule.model import Model
+from netrule.querying.choosing import compiler_for, declaring, graph_for
+from netrule.querying.names import resolved, shown_match
 from netrule.rewrite.rounds import Round, attempt, scratch_copy
 
 
@@ -35,7 +30,7 @@ def why_not(
     model: Model,
     op: int | None = None,
     *,
-    rules: Files = (),
+    rules: Paths = (),
     parameters: Mapping[str, object] | None = None,
 ) -> list[Diagnostic]:
     """Return notes on why a rewrite or a check does not fire at the op at position `op`.

@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from netrule.authoring.found import Resolve
-from netrule.authoring.subjects import OpRef
 from netrule.catalog.shown import CatalogTables
+from netrule.querying.found import Resolve
+from netrule.querying.names import OpRef
 
 _WITHIN = (
     "(SELECT nets.net, format('{} of op {} ({})', argument, position, ops.type) AS within"

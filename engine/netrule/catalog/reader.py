@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -10,23 +9,23 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from netrule import queries
-from netrule.arguments import texts
+from netrule.arguments import PathLike, Paths, texts
 from netrule.catalog.connection import Connection, execute, open_catalog
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import CatalogTables
 from netrule.errors import error, interruptible
 from netrule.graph.tables import tables as model_tables
+from netrule.querying.sql import Tables, answer
 from netrule.text.sql import identifier, words
 
 if TYPE_CHECKING:
-    from netrule.authoring import Found
+    from netrule.querying.found import Found
 
 
 class Catalog:
     """The file that `audit(db=...)` keeps. It is open, to read, only while a query runs."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
 
     def __repr__(self) -> str:
@@ -41,9 +40,9 @@ class Catalog:
         self,
         query: str,
         *,
-        rules: queries.Rules = (),
+        rules: Paths = (),
         parameters: Mapping[str, object] | None = None,
-        tables: queries.Tables = None,
+        tables: Tables = None,
     ) -> duckdb.DuckDBPyRelation:
         """Return the result of a query over all its models, and the data frames `tables`."""
         rules = texts(rules)
@@ -51,7 +50,7 @@ class Catalog:
         try:
             shown = CatalogTables(connection)
             shown.provide(words(query) & model_tables().keys())
-            result = queries.answer(shown, query, rules, parameters or {}, tables)
+            result = answer(shown, query, rules, parameters or {}, tables)
             # A notebook keeps every result and traceback, which must not lock out the next audit.
             return result if result is None else _copied(result, connection)
         finally:
@@ -61,14 +60,14 @@ class Catalog:
         self,
         pattern: str,
         *,
-        rules: queries.Rules = (),
+        rules: Paths = (),
         parameters: Mapping[str, object] | None = None,
     ) -> Sequence[Found]:
         """Return the matches of a pattern in the rule language, in all its models."""
-        from netrule.authoring.finding import pattern_rows
-        from netrule.authoring.found import Matches
-        from netrule.authoring.subjects import compiler_for
         from netrule.catalog.names import resolver
+        from netrule.querying.choosing import compiler_for
+        from netrule.querying.finding import pattern_rows
+        from netrule.querying.found import Matches
 
         with closing(open_catalog(self.path, writes=False)) as connection:
             shown = CatalogTables(connection)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from netrule.arguments import PathLike
 from netrule.comparing.changes import find_changes
 from netrule.comparing.headers import header_changes
 from netrule.comparing.keys import Keys
@@ -12,7 +13,7 @@ from netrule.comparing.nodes import Nodes
 from netrule.comparing.pairing import pair_nodes
 from netrule.comparing.result import Difference, Renaming
 from netrule.errors import error
-from netrule.model import Model, PathLike, load
+from netrule.model import Model, load
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -30,8 +30,7 @@ from netrule.language.compiled import CompiledRewrite
 from netrule.matching.rule_sets import RuleSet
 from netrule.matching.session import Session
 from netrule.ops.inference import infer
-from netrule.optimize import Job
-from netrule.report import Report
+from netrule.optimize import Job, Report
 from netrule.rewrite.rounds import Rewriter, attempt, scratch_copy
 from netrule.verify.dataflow import check_dataflow
 

@@ -15,7 +15,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from netrule.database.fillers import FILLERS
+from netrule import inspection
 from netrule.database.rows import table_of
 from netrule.database.statements import comment_statements, view_statement
 from netrule.graph.graph import Graph
@@ -25,7 +25,7 @@ from netrule.text.sql import identifier
 
 Fill = Callable[[], pa.Table]
 
-_COSTLY = ("costs", "metadata", *FILLERS)
+_COSTLY = ("costs", "metadata", *inspection.TABLES)
 """The tables that need shapes, weights or another pass over the file."""
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
@@ -11,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from netrule import inspection
 from netrule.database import arrow
 from netrule.database.arrow import Columns
-from netrule.database.fillers import FILLERS
 from netrule.graph.columns import NONE, coded, ids, objects, ranks, roots, sums
 from netrule.graph.graph import Edges, Form, Graph, Role
 from netrule.graph.settings import Placement, Settings
@@ -102,7 +101,7 @@ class _Rows:
     def _graph_by_graph(self, table: str) -> Columns:
         """Return a table that has a filler, or else is stated by each graph's format."""
         specs = tables()[table].columns
-        fill = pkgutil.resolve_name(FILLERS[table]) if table in FILLERS else None
+        fill = inspection.filler(table) if table in inspection.TABLES else None
         parts = [fill(graph) if fill else _stated(graph, table) for graph in self.graphs]
         counts = [len(next(iter(part.values()), ())) for part in parts]
         columns: Columns = {"model": np.repeat(self.numbers, counts)}

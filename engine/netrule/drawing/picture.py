@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from netrule.arguments import PathLike, Paths
 from netrule.database.database import Database
 from netrule.drawing import rows
 from netrule.drawing.scene import names_quoted, scene_of
@@ -35,7 +35,7 @@ class Picture:
     ops: int
     sources: Sequence[Path] = field(default=(), repr=False)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         if Path(path).suffix.lower() != ".svg":
             raise error("bad_option", "a picture is SVG", str(path), "end its name with .svg")
         write_files({Path(path): lambda file: file.write(self.svg.encode())}, self.sources)
@@ -50,7 +50,7 @@ def draw(
     find: str | None,
     check: str | None,
     radius: int,
-    rules: Sequence[str | os.PathLike[str]],
+    rules: Paths,
     parameters: Mapping[str, object],
 ) -> Picture:
     if sum(choice is not None for choice in (op, find, check)) > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from netrule.authoring.subjects import Files, compiler_for, declaring, graph_for
+from netrule.arguments import Paths
 from netrule.database.database import Database
 from netrule.errors import error
 from netrule.graph.columns import NONE
@@ -14,6 +14,7 @@ from netrule.language.parser import parse_query
 from netrule.matching.parameters import check_names
 from netrule.matching.session import Session
 from netrule.model import Model
+from netrule.querying.choosing import compiler_for, declaring, graph_for
 from netrule.text.plurals import counted
 
 _MESSAGES_SHOWN = 3
@@ -33,7 +34,7 @@ def select(
     op: int | None,
     find: str | None,
     check: str | None,
-    rules: Files,
+    rules: Paths,
     parameters: Mapping[str, object],
 ) -> Subjects:
     if op is not None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from netrule.arguments import PathLike
 from netrule.errors import NetruleError, error
 from netrule.formats.caffe2.file_names import (
     LOOSE_WORDS,
@@ -36,7 +37,7 @@ class Listing(NamedTuple):
                 yield family, wanted
 
 
-def stamp_of(path: str | os.PathLike[str]) -> str:
+def stamp_of(path: PathLike) -> str:
     """Return text that changes when a file does, even if its modification time is set back."""
     try:
         return _stamp(os.stat(path))  # noqa: PTH116 (no Path for each of many files)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from netrule.conformance.schemas import onnx_range
 from netrule.formats.onnx.facts import OnnxFacts
 from netrule.formats.onnx.model_file import domain_of
 from netrule.formats.onnx.nested import within
@@ -18,8 +19,7 @@ from netrule.formats.protobuf import to_text
 from netrule.graph.graph import Graph, Role
 from netrule.graph.settings import Unspellable
 from netrule.graph.tensors import Tensor
-from netrule.inspection.misfit import Columns, as_columns
-from netrule.inspection.schemas import onnx_range
+from netrule.inspection import Columns, as_columns
 
 _COLUMNS = ("op", "type", "domain", "first_opset", "last_opset", "obstacle")
 

@@ -8,15 +8,16 @@ from functools import lru_cache
 
 import numpy as np
 
+from netrule.conformance.misfit import Misfit
+from netrule.conformance.onnx_sizes import size_clashes
+from netrule.conformance.schemas import caffe2_schema
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.facts import OnnxFacts
 from netrule.formats.onnx.tensors import read_type
 from netrule.formats.protobuf import to_text
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.tensors import TensorType
-from netrule.inspection.misfit import Columns, Misfit, as_columns
-from netrule.inspection.onnx_sizes import size_clashes
-from netrule.inspection.schemas import caffe2_schema
+from netrule.inspection import Columns, as_columns
 from netrule.ops.summary import inference_of
 
 _OF_TYPES = re.compile(

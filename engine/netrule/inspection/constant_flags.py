@@ -7,7 +7,7 @@ import numpy as np
 from netrule.graph.graph import Graph
 from netrule.graph.settings import Settings
 from netrule.graph.tensors import Tensor
-from netrule.inspection.misfit import Columns, as_columns
+from netrule.inspection import Columns, as_columns
 
 
 def constant_flags(graph: Graph) -> Columns:

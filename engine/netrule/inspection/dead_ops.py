@@ -6,7 +6,7 @@ import numpy as np
 
 from netrule.graph.columns import NONE, mask, split
 from netrule.graph.graph import MAIN_NET, Graph
-from netrule.inspection.misfit import Columns
+from netrule.inspection import Columns
 
 
 def dead_ops(graph: Graph) -> Columns:

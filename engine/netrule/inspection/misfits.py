@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from netrule.conformance.misfit import Misfit
 from netrule.graph.graph import Graph
-from netrule.inspection.misfit import Columns, Misfit, as_columns
+from netrule.inspection import Columns, as_columns
 
 
 def misfits(graph: Graph) -> Columns:
@@ -13,7 +14,7 @@ def misfits(graph: Graph) -> Columns:
 
 
 def _onnx(graph: Graph) -> Iterator[Misfit]:
-    from netrule.inspection import onnx_file, onnx_nodes, onnx_tensors
+    from netrule.conformance import onnx_file, onnx_nodes, onnx_tensors
 
     yield from onnx_file.file_misfits(graph)
     yield from onnx_nodes.node_misfits(graph)
@@ -21,7 +22,7 @@ def _onnx(graph: Graph) -> Iterator[Misfit]:
 
 
 def _caffe2(graph: Graph) -> Iterator[Misfit]:
-    from netrule.inspection import caffe2_init, caffe2_ops
+    from netrule.conformance import caffe2_init, caffe2_ops
 
     yield from caffe2_ops.op_misfits(graph)
     yield from caffe2_init.init_misfits(graph)

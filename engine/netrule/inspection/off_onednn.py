@@ -14,7 +14,7 @@ from netrule.errors import NetruleError
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.program import Op, Program
 from netrule.graph.to_program import to_program
-from netrule.inspection.misfit import Columns, as_columns
+from netrule.inspection import Columns, as_columns
 from netrule.ops.fallback import has_reference
 from netrule.ops.sample_inputs import sample_inputs
 from netrule.ops.summary import blob_types

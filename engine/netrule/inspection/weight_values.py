@@ -10,7 +10,7 @@ import numpy as np
 from netrule.errors import NetruleError
 from netrule.graph.graph import Graph, Role
 from netrule.graph.tensors import Array, Quantized, Tensor, is_repetition
-from netrule.inspection.misfit import Columns, as_columns
+from netrule.inspection import Columns, as_columns
 
 _COLUMNS = ("blob", "elements", "nans", "infinities", "smallest", "largest", "problem")
 _BLOCK = 1 << 18

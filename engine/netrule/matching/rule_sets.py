@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
+from netrule.arguments import PathLike
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, error, suggest
+from netrule.graph.signatures import Signatures
 from netrule.language import syntax
 from netrule.language.compiled import SQL_TYPES, Needs, Phase, Query
 from netrule.language.compiler import Compiler, builtin_compiler
@@ -26,7 +27,7 @@ class RuleSet(NamedTuple):
     phases: Sequence[Phase]
 
 
-def load_rules(name: str | os.PathLike[str]) -> RuleSet:
+def load_rules(name: PathLike) -> RuleSet:
     """Return a built-in pack or rule, or the rules of a file."""
     builtin = builtin_compiler()
     if isinstance(name, str) and builtin.keyword(name) in ("pack", "rewrite", "check"):
@@ -37,6 +38,12 @@ def load_rules(name: str | os.PathLike[str]) -> RuleSet:
         message = f'"{name}" is no built-in pack or rule, and no file'
         raise error("unknown_rules", message, help=help or "see `netrule rules list`")
     return file_rules(compile_file(path))
+
+
+def with_declared(known: Signatures, compilers: Iterable[Compiler]) -> Signatures:
+    """Return `known`, with any signatures that rule files add."""
+    declared = [s for c in compilers for s in c.signatures.values() if s is not known.get(s.kind)]
+    return Signatures([*known.values(), *declared]) if declared else known
 
 
 def file_rules(compiler: Compiler) -> RuleSet:

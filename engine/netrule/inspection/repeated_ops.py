@@ -1,4 +1,4 @@
-"""The ops that do work which an earlier op has done."""
+"""The table `repeated_ops`: the ops that do work which an earlier op has done."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from netrule.graph.tensors import Array
 _MIXER = 0x2545F4914F6CDD1D
 
 
-def repeated_op_columns(graph: Graph) -> dict[str, list[int]]:
+def repeated_ops(graph: Graph) -> dict[str, list[int]]:
     """Number the values in one pass, so that whole branches that repeat are found at once."""
     flow, rows = graph.flow, graph.ops_in_order()
     rows = rows[flow.is_pure[rows]]

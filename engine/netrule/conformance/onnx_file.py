@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from netrule.conformance.misfit import Misfit, ops_by_use, wrong_counts
+from netrule.conformance.onnx_checker import refusal, too_new_a_type
+from netrule.conformance.schemas import facts
 from netrule.formats import wire
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.facts import OnnxFacts
@@ -20,9 +23,6 @@ from netrule.formats.onnx.tensors import DTYPES
 from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE
 from netrule.graph.graph import MAIN_NET, Graph, Role
-from netrule.inspection.misfit import Misfit, ops_by_use, wrong_counts
-from netrule.inspection.onnx_checker import refusal, too_new_a_type
-from netrule.inspection.schemas import facts
 
 _FUNCTIONS_SINCE = 8
 _OWN_RESULTS = {"If": 0, "Scan": 0, "SequenceMap": 0, "Loop": 1}

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, overload
 
 import pyarrow as pa
 
-from netrule.authoring.subjects import shown_match
 from netrule.language.compiled import MODEL_COLUMN
+from netrule.querying.names import shown_match
 
 Resolve = Callable[[Any, str], Any]
 """Takes a value and its type, and puts an OpRef for each op, and a name for each other id."""

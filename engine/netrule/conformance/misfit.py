@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from netrule.graph.columns import NONE
 from netrule.graph.graph import Graph
 
-Columns = dict[str, Any]
 Schema = Mapping[str, Any]
 Use = tuple[int, int, int]
 """The id of some settings, with a number of inputs and of outputs."""
@@ -25,11 +24,6 @@ class Misfit(NamedTuple):
     detail: str
     op: int = NONE
     blob: int = NONE
-
-
-def as_columns(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> Columns:
-    listed = list(rows)
-    return {name: [row[index] for row in listed] for index, name in enumerate(names)}
 
 
 def ops_by_use(graph: Graph) -> dict[Use, list[int]]:

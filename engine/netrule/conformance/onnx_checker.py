@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from netrule.conformance.misfit import Misfit
+from netrule.conformance.schemas import facts
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS
-from netrule.inspection.misfit import Misfit
-from netrule.inspection.schemas import facts
 
 
 def refusal(type: str, message: Any, ir_version: int) -> str | None:

@@ -1,4 +1,4 @@
-"""What an init net does besides storing tensors, and whether it stores those soundly."""
+"""The faults of an init net: in its ops, and in the tensors that it stores."""
 
 from __future__ import annotations
 
@@ -6,25 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from netrule.conformance.caffe2_ops import op_misfits
+from netrule.conformance.misfit import Misfit
 from netrule.errors import NetruleError
 from netrule.formats import wire
 from netrule.formats.caffe2.net_file import VALUES, values_length
 from netrule.formats.caffe2.storage import GIVEN
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.tensors import TensorType
-from netrule.inspection.caffe2_ops import op_misfits
-from netrule.inspection.misfit import Columns, Misfit, as_columns
 
 _MOST_BYTES_READ = 1 << 16
-
-
-def init_ops(graph: Graph) -> Columns:
-    """Return the table `init_ops`."""
-    rows = []
-    if init := graph.init and graph.init():
-        for op in np.flatnonzero(init.ops_where(lambda s: s.type not in GIVEN)).tolist():
-            rows.append((int(init.ops.position[op]), init.settings[init.ops.settings[op]].type))
-    return as_columns(("position", "type"), rows)
 
 
 def init_misfits(graph: Graph) -> Iterator[Misfit]:

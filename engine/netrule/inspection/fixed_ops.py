@@ -1,4 +1,4 @@
-"""The ops whose results are the same in every run."""
+"""The table `fixed_ops`: the ops whose results are the same in every run."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from netrule.graph.graph import Graph
 from netrule.graph.tensors import Array
 
 
-def fixed_op_columns(graph: Graph) -> dict[str, Array]:
+def fixed_ops(graph: Graph) -> dict[str, Array]:
     flow, count = graph.flow, len(graph.ops)
     reads = flow.reads.take(~flow.is_constant[flow.reads.blob])
     waiting = np.bincount(reads.op, minlength=count)

@@ -8,13 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from netrule.formats.onnx import messages
-from netrule.formats.onnx.facts import OnnxFacts
-from netrule.formats.protobuf import to_text
-from netrule.graph.columns import NONE
-from netrule.graph.graph import Graph
-from netrule.graph.settings import Settings
-from netrule.inspection.misfit import (
+from netrule.conformance.misfit import (
     Misfit,
     Schema,
     like_type,
@@ -24,8 +18,14 @@ from netrule.inspection.misfit import (
     ops_by_use,
     wrong_counts,
 )
-from netrule.inspection.onnx_tensors import attribute_tensor_misfits
-from netrule.inspection.schemas import facts, onnx_range, onnx_versions
+from netrule.conformance.onnx_tensors import attribute_tensor_misfits
+from netrule.conformance.schemas import facts, onnx_range, onnx_versions
+from netrule.formats.onnx import messages
+from netrule.formats.onnx.facts import OnnxFacts
+from netrule.formats.protobuf import to_text
+from netrule.graph.columns import NONE
+from netrule.graph.graph import Graph
+from netrule.graph.settings import Settings
 
 _FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings"}
 _FIELDS |= {9: "tensors", 10: "graphs", 11: "sparse_tensor", 12: "sparse_tensors"}

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
+from netrule.arguments import PathLike, Paths, listed
 from netrule.database.database import Database, Shown
 from netrule.errors import error
-from netrule.graph.graph import Graph
 from netrule.language.outline import outline, read_text
 from netrule.resources import RULES
 from netrule.text.sql import words
 
-Rules = Sequence[str | os.PathLike[str]]
+if TYPE_CHECKING:
+    from netrule.model import Model
+
 Tables = Mapping[str, object] | None
 """The user's own data frames or Arrow tables, by the names that a query gives them."""
 
 
-def query(
-    graphs: Sequence[Graph], sql: str, rules: Rules, parameters: Mapping[str, object], own: Tables
+def query_models(
+    models: Sequence[Model], sql: str, rules: Paths, parameters: Mapping[str, object], own: Tables
 ) -> duckdb.DuckDBPyRelation:
     """Return the result of SQL that may also name built-in relations, and those of `rules`."""
+    rules, graphs = listed(rules), [model.graph for model in models]
     # A rule file never reaches files or the network, so a query that uses one cannot either.
     database = Database(graphs, locked=bool(rules))
     database.provide_all()
@@ -31,7 +34,11 @@ def query(
 
 
 def answer(
-    database: Shown, sql: str, rules: Rules, parameters: Mapping[str, object], own: Tables
+    database: Shown,
+    sql: str,
+    rules: Sequence[PathLike],
+    parameters: Mapping[str, object],
+    own: Tables,
 ) -> duckdb.DuckDBPyRelation:
     if rules or parameters or not words(sql).isdisjoint(_builtin_relations()):
         from netrule.matching.exporting import export_relations

@@ -1,4 +1,4 @@
-"""Find the constants of a model that are copies of each other."""
+"""The table `twins`: the constants of a model that are copies of each other."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _digests: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
 """Both by `Tensor.load`, so that each round of rewriting reads only the weights that are new."""
 
 
-def twins(graph: Graph) -> dict[int, int]:
+def twins(graph: Graph) -> dict[str, list[int]]:
     """Return the first constant with the same type and bytes, for each later one that is read."""
     flow, tensors = graph.flow, graph.blobs.tensor.tolist()
     is_candidate = flow.is_constant & (flow.read_count > 0) & (graph.blobs.net == MAIN_NET)
@@ -29,7 +29,8 @@ def twins(graph: Graph) -> dict[int, int]:
     short = [group for group in groups if tensors[group[0]].type.bytes <= _START_BYTES]
     long = (group for group in groups if tensors[group[0]].type.bytes > _START_BYTES)
     groups = short + _split(long, lambda row: _digest(tensors[row]))
-    return {row: first for first, *others in groups for row in others}
+    pairs = {row: first for first, *others in groups for row in others}
+    return {"blob": list(pairs), "original": list(pairs.values())}
 
 
 def _is_plain(tensor: Tensor) -> bool:
@@ -60,13 +61,6 @@ def _start(tensor: Tensor) -> bytes:
 
 
 def _digest(tensor: Tensor) -> bytes:
-    if (tensor.type.bytes or 0) <= _START_BYTES:
-        return b""
     if (digest := _digests.get(tensor.load)) is None:
         digest = _digests[tensor.load] = hashlib.sha256(telling_bytes(_value(tensor))).digest()
     return digest
-
-
-def twin_columns(graph: Graph) -> dict[str, list[int]]:
-    pairs = twins(graph)
-    return {"blob": list(pairs), "original": list(pairs.values())}

@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from netrule.authoring.found import Found, Matches
-from netrule.authoring.subjects import Files, compiler_for, graph_for, resolved
+from netrule.arguments import Paths
 from netrule.database.database import Database, Shown
 from netrule.language.compiled import MODEL_COLUMN
 from netrule.language.compiler import Compiler
 from netrule.matching.parameters import check_names
 from netrule.matching.session import Session
+from netrule.querying.choosing import compiler_for, graph_for
+from netrule.querying.found import Found, Matches
+from netrule.querying.names import resolved
 
 if TYPE_CHECKING:
     from netrule.model import Model
 
 
 def find(
-    pattern: str, *models: Model, rules: Files = (), parameters: Mapping[str, object] | None = None
+    pattern: str, *models: Model, rules: Paths = (), parameters: Mapping[str, object] | None = None
 ) -> Sequence[Found]:
     """Return every match of a pattern, written as after `match`, by one query over all models."""
     return find_with(compiler_for(rules), pattern, models, parameters or {})

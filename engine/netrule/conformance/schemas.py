@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from netrule.inspection.misfit import Schema
+from netrule.conformance.misfit import Schema
 from netrule.resources import SCHEMA
 
 

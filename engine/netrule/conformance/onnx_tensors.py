@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from netrule.conformance.misfit import Misfit
+from netrule.conformance.onnx_checker import refusal, too_new_a_type
 from netrule.errors import NetruleError
 from netrule.formats.onnx import tensors
 from netrule.formats.onnx.external import ExternalData, extent
 from netrule.formats.onnx.facts import OnnxFacts
 from netrule.graph.graph import Graph
-from netrule.inspection.misfit import Misfit
-from netrule.inspection.onnx_checker import refusal, too_new_a_type
 
 _ONE_FOR_ONE = tensors.NATIVE - {"complex64", "complex128"}
 """The types that store one number for each element."""

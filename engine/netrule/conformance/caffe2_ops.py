@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from netrule.graph.graph import Graph
-from netrule.graph.settings import Settings
-from netrule.inspection.misfit import (
+from netrule.conformance.misfit import (
     Misfit,
     Schema,
     like_type,
@@ -15,7 +13,9 @@ from netrule.inspection.misfit import (
     ops_by_use,
     wrong_counts,
 )
-from netrule.inspection.schemas import caffe2_schema, facts
+from netrule.conformance.schemas import caffe2_schema, facts
+from netrule.graph.graph import Graph
+from netrule.graph.settings import Settings
 
 _SLOTS_LISTED = 8
 """The in-place pairs of an op with any number of blobs are known only this far."""

@@ -1,0 +1,1 @@
+"""Where a model departs from what its format's own library demands."""
