@@ -19,14 +19,13 @@ from netrule.formats import wire
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.facts import OnnxFacts
 from netrule.formats.onnx.model_file import GraphFile, domain_of
+from netrule.formats.onnx.quirks import EXTRA_RESULTS
 from netrule.formats.onnx.tensors import DTYPES
 from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE
 from netrule.graph.graph import MAIN_NET, Graph, Role
 
 _FUNCTIONS_SINCE = 8
-_OWN_RESULTS = {"If": 0, "Scan": 0, "SequenceMap": 0, "Loop": 1}
-"""How many results a nested graph has beyond the outputs of its op."""
 
 
 def file_misfits(graph: Graph) -> Iterator[Misfit]:
@@ -163,8 +162,8 @@ def _result_counts(graph: Graph) -> Iterator[Misfit]:
     counts = np.bincount(graph.ports.net[graph.ports.is_output], minlength=len(graph.nets))
     for net, count in zip(graph.nets[1:], counts[1:].tolist(), strict=True):
         settings = graph.settings[graph.ops.settings[net.owner]]
-        if not settings.domain and settings.type in _OWN_RESULTS:
-            wanted = len(graph.flow.outputs[net.owner]) + _OWN_RESULTS[settings.type]
+        if not settings.domain and settings.type in EXTRA_RESULTS:
+            wanted = len(graph.flow.outputs[net.owner]) + EXTRA_RESULTS[settings.type]
             if count != wanted:
                 detail = f"gets {count} results from its {net.argument}, and needs {wanted}"
                 yield Misfit("arity", detail, net.owner)

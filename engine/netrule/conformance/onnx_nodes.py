@@ -22,6 +22,7 @@ from netrule.conformance.onnx_tensors import attribute_tensor_misfits
 from netrule.conformance.schemas import facts, onnx_range, onnx_versions
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.facts import OnnxFacts
+from netrule.formats.onnx.quirks import ADDED_BY_RUNTIMES, EARLY_IN_ONNX_RUNTIME, EXPERIMENTAL
 from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE
 from netrule.graph.graph import Graph
@@ -33,14 +34,6 @@ _TYPE_OF_FIELD = {field: number for number, field in _FIELDS.items()}
 _TYPES = "untyped float int string tensor graph floats ints strings tensors graphs sparse_tensor"
 _TYPE_NAMES = dict(enumerate([*_TYPES.split(), "sparse_tensors", "type", "types"]))
 _LONGEST_CACHED = 512
-_EXPERIMENTAL = frozenset(
-    {"ATen", "Affine", "ConstantFill", "Crop", "DynamicSlice", "GRUUnit", "GivenTensorFill"}
-    | {"ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"}
-)
-"""Types that ONNX has withdrawn, and that its checker still lets pass."""
-_ADDED_BY_RUNTIMES = re.compile(r"SimplifiedLayerNormalization|Memcpy(From|To)Host|\w+_TRT")
-_EARLY_IN_ONNX_RUNTIME = ("LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu")
-"""It takes these at any opset, and its optimizer writes them."""
 
 
 def node_misfits(graph: Graph) -> Iterator[Misfit]:
@@ -68,8 +61,9 @@ def node_misfits(graph: Graph) -> Iterator[Misfit]:
 
 def _is_extension(settings: Settings, opsets: Collection[str]) -> bool:
     """Whether a runtime has put this op in the standard domain, and the model is made for that."""
-    is_early = settings.type in _EARLY_IN_ONNX_RUNTIME and "com.microsoft" in opsets
-    return not settings.domain and (is_early or bool(_ADDED_BY_RUNTIMES.fullmatch(settings.type)))
+    is_early = settings.type in EARLY_IN_ONNX_RUNTIME and "com.microsoft" in opsets
+    is_added = bool(re.fullmatch(ADDED_BY_RUNTIMES, settings.type))
+    return not settings.domain and (is_early or is_added)
 
 
 _Side = tuple[int, tuple[int, ...]]
@@ -152,7 +146,7 @@ def _without_schema(type: str, domain: str, opset: int, is_call: bool) -> Misfit
     if newest is None:
         detail = f'is of the domain "{domain}", which only some runtimes know'
         return Misfit("unknown_type", detail)
-    if not domain and type in _EXPERIMENTAL:
+    if not domain and type in EXPERIMENTAL:
         return Misfit("unknown_type", "is an experimental op, which ONNX has withdrawn")
     if first is None and opset > newest:
         return Misfit("unknown_type", f"is unknown to netrule, for which {within} is too new")

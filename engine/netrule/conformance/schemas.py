@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from netrule.conformance.misfit import Schema
-from netrule.resources import SCHEMA
+from netrule.resources import schema_file
 
 
-@cache
 def facts(format: str) -> Any:
-    return json.loads((SCHEMA / f"{format}_schemas.json").read_bytes())
+    return schema_file(f"{format}_schemas.json")
 
 
 def caffe2_schema(type: str) -> Schema | None:

@@ -100,6 +100,8 @@ class Signature:
     commutative: bool = False
     keeps_shape: bool = False
     aliases: bool = False
+    moves: bool = False
+    scatter_axis: int | None = None
     weights: Sequence[str] = ()
     weights_if: str | None = None
     fed: Sequence[str] = ()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from netrule.resources import SCHEMA
+from netrule.resources import schema_file
 from netrule.system.caching import cached
 
 ENTITY_TABLES = {"model": "models", "net": "nets", "op": "ops", "blob": "blobs", "port": "ports"}
@@ -49,9 +49,6 @@ def read_tables(file_name: str) -> dict[str, Table]:
 
 
 def _parsed(file_name: str) -> dict[str, Table]:
-    import tomllib
-
-    entries = tomllib.loads((SCHEMA / file_name).read_text(encoding="utf-8"))
     return {
         name: Table(
             name,
@@ -60,5 +57,5 @@ def _parsed(file_name: str) -> dict[str, Table]:
             entry.get("sql"),
             entry.get("on_request", False),
         )
-        for name, entry in entries.items()
+        for name, entry in schema_file(file_name).items()
     }

@@ -12,21 +12,13 @@ import numpy as np
 from netrule.errors import error
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS, numpy_dtype
 from netrule.graph.program import Op, Program
-from netrule.graph.signatures import builtin_signatures, slot_name
+from netrule.graph.signatures import Signature, builtin_signatures, slot_name
 from netrule.graph.tensors import UNKNOWN, Array, Dim, TensorType
 from netrule.ops.dims import MAX_ELEMENTS, concrete
 from netrule.ops.inference import infer
 from netrule.ops.input_search import find_input_types
 
 _LONGEST_SEQUENCE = 4
-# The elements of these kinds' results are elements of their inputs.
-_MOVING_KINDS = frozenset(
-    {"Alias", "Cast", "Concat", "Copy", "DeviceCopy", "ExpandDims", "Flatten", "FlattenToVec"}
-    | {"Reshape", "Slice", "Split", "Squeeze", "StopGradient", "Tile", "Transpose"}
-    | {"BroadcastTo", "Chunk", "LiteralReshape", "Repeat", "StridedSlice"}
-)
-# The indices of these kinds point into an axis of their result.
-_SCATTERED_AXIS: dict[str | None, int] = {"OneHot": 1, "BatchSparseToDense": 1, "SparseToDense": 0}
 
 
 def sample_inputs(
@@ -160,7 +152,7 @@ class _Sampler:
                 if op.nets:
                     name = self._program.names[source]
                     reached += [net.inputs[name] for net in op.nets.values() if name in net.inputs]
-                elif op.kind in _MOVING_KINDS:
+                elif (signature := _signature(op)) and signature.moves:
                     reached += [output for output in op.outputs if output not in seen]
                     seen.update(op.outputs)
                 else:
@@ -173,11 +165,14 @@ class _Sampler:
 
     def _index_bound(self, op: Op) -> int:
         """Return the size of the axis that an op's indices pick from, or 1 if that is unknown."""
-        scatters = op.kind in _SCATTERED_AXIS
-        shape = self._types[op.outputs[0] if scatters else op.inputs[0]].shape or ()
+        signature = _signature(op)
+        if signature and signature.scatter_axis is not None:
+            blob, axis = op.outputs[0], signature.scatter_axis
+        else:
+            blob, axis = op.inputs[0], op.args.get("axis", 0)
+        shape = self._types[blob].shape or ()
         if op.kind == "GatherND":
             return min((size if isinstance(size, int) else 1 for size in shape), default=1)
-        axis = _SCATTERED_AXIS.get(op.kind, op.args.get("axis", 0))
         size = shape[axis] if -len(shape) <= axis < len(shape) else None
         return size if isinstance(size, int) else 1
 
@@ -194,8 +189,12 @@ class _Sampler:
         return self._random.integers(min(longest, 1), longest, shape, endpoint=True)
 
 
+def _signature(op: Op) -> Signature | None:
+    return builtin_signatures().get(op.kind or "")
+
+
 def _slots(op: Op) -> list[tuple[str, int]]:
-    signature = builtin_signatures().get(op.kind or "")
+    signature = _signature(op)
     if signature is None or not signature.inputs:
         return []
     return [(slot_name(signature.inputs, index), blob) for index, blob in enumerate(op.inputs)]

@@ -1,10 +1,8 @@
 """The facts of `schema/caffe2_storage.toml`."""
 
-import tomllib
+from netrule.resources import schema_file
 
-from netrule.resources import SCHEMA
-
-_FACTS = tomllib.loads((SCHEMA / "caffe2_storage.toml").read_text("utf-8"))
+_FACTS = schema_file("caffe2_storage.toml")
 
 ROUNDING_ENGINES: tuple[str, ...] = tuple(_FACTS["rounding_engines"])
 QUANTIZED_PREFIX: str = _FACTS["quantized_prefix"]

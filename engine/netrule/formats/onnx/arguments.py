@@ -16,6 +16,7 @@ import numpy as np
 from netrule.formats.onnx import attributes, messages, tensors
 from netrule.formats.onnx.external import ExternalData
 from netrule.formats.onnx.nodes import check_is_standard, encoded_attributes
+from netrule.formats.onnx.quirks import RANDOM_PREFIXES
 from netrule.formats.protobuf import to_bytes
 from netrule.formats.source import Source
 from netrule.graph.settings import Settings, StoredArgument, Unspellable
@@ -33,7 +34,6 @@ from netrule.graph.tensors import Array, Quantized, Tensor, type_of
 FORMAT = "onnx"
 _MOST_SHARED = 4096
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
-_RANDOM_TYPES = ("Random", "Multinomial", "Bernoulli", "Dropout")
 _STORED_TYPES = {"bool": "int", "dtype": "int", "number": "float"}
 _LITERAL_TYPES = {"value_int": "int64", "value_float": "float32"}
 _LITERAL_TYPES |= {f"{name}s": dtype for name, dtype in _LITERAL_TYPES.items()}
@@ -329,7 +329,7 @@ def _common_dialect(ir_version: int, opsets: tuple[tuple[str, int], ...]) -> Onn
 
 def draws_at_random(type: str) -> bool:
     """Return whether standard ops of this type may do so."""
-    return type.startswith(_RANDOM_TYPES)
+    return type.startswith(RANDOM_PREFIXES)
 
 
 def _general_kind(type: str, stored: Sequence[StoredArgument]) -> str:

@@ -12,6 +12,7 @@ from netrule.formats.onnx.arguments import FORMAT, OnnxDialect
 from netrule.formats.onnx.external import ExternalData
 from netrule.formats.onnx.facts import OnnxFacts
 from netrule.formats.onnx.model_file import GraphFile, ModelFile, domain_of, graph_file_in
+from netrule.formats.onnx.quirks import COUNTING_OUTPUTS
 from netrule.formats.onnx.references import referenced_names, trained_names
 from netrule.formats.onnx.tensors import SPARSE, as_tensor, read_type, sparse_tensor
 from netrule.formats.onnx.windows import with_axes_of_filters
@@ -24,9 +25,6 @@ from netrule.graph.operands import OMITTED, with_operand_arguments
 from netrule.graph.settings import Placement, Settings
 from netrule.graph.signatures import Signatures
 from netrule.graph.tensors import Array, Tensor
-
-# How many outputs these have says what they compute, even if the last are left out.
-_COUNTING_OUTPUTS = ("Split", "If", "Loop", "Scan", "SequenceMap")
 
 
 def read_graph(
@@ -115,7 +113,7 @@ class _GraphReader:
         names, lists = records.names("input", "output")
         name_ids, (self.empty,) = pools.name_ids(names), pools.name_ids([""])
         types = records.text("op_type")
-        counted = np.array([type in _COUNTING_OUTPUTS for type in types.values], bool)[types.codes]
+        counted = np.array([type in COUNTING_OUTPUTS for type in types.values], bool)[types.codes]
         self.reads = self._edges(lists[0], name_ids, np.zeros_like(counted))
         self.writes = self._edges(lists[1], name_ids, counted)
         self.first_settings = len(pools.settings)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -11,7 +10,7 @@ from netrule.formats.onnx import attributes, messages
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS, DTYPES
 from netrule.ops.onnx.shapes import RULES, Doubt
 from netrule.ops.onnx.values import OMITTED_VALUE, Value
-from netrule.resources import SCHEMA
+from netrule.resources import schema_file
 
 _OLDEST_OPSET = 7
 _LARGEST_SIZE = 2**62
@@ -93,18 +92,13 @@ def _dtypes_in(bits: int) -> list[str]:
 
 def _schema(type: str, opset: int) -> tuple[Any, Any]:
     """Return an op's entries in `onnx_schemas.json` and `onnx_types.json`."""
-    schemas = _data("onnx_schemas")
+    schemas = schema_file("onnx_schemas.json")
     if type not in RULES or not _OLDEST_OPSET <= opset <= schemas["newest"][""]:
         raise Doubt
     facts, types = (
         [version for version in versions if version["since"] <= opset]
-        for versions in (schemas["ops"][f":{type}"], _data("onnx_types")[type])
+        for versions in (schemas["ops"][f":{type}"], schema_file("onnx_types.json")[type])
     )
     if not facts or facts[-1].get("deprecated"):
         raise Doubt
     return facts[-1], types[-1]
-
-
-@cache
-def _data(name: str) -> Any:
-    return json.loads((SCHEMA / f"{name}.json").read_bytes())
