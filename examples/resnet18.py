@@ -68,7 +68,7 @@ def read_image(path: str) -> Array:
     left, top = round((width - SIDE) / 2), round((height - SIDE) / 2)
     photo = photo.resize((width, height), Image.Resampling.BICUBIC)
     pixels = np.asarray(photo.crop((left, top, left + SIDE, top + SIDE))) / 255
-    return np.float32((pixels - MEAN) / DEVIATION).transpose(2, 0, 1)[None]
+    return np.array([(pixels - MEAN) / DEVIATION], np.float32).transpose(0, 3, 1, 2)
 
 
 def main() -> None:

@@ -91,6 +91,8 @@ def test_a_wrong_rule_is_caught(folder):
 def test_a_tree_uses_the_kernels_whatever_the_jobs():
     for name in "abcd":
         shutil.copytree("model", f"tree/{name}")
+    failure = netrule_command("optimize", "tree", *OPTIMIZE[2:], "-j", "1").err
+    assert failure.startswith("tree/a/predict_net.pb: error[cannot_run]")
     command = ("optimize", "tree", *OPTIMIZE[2:], "--kernels", "k.py", "-j", "2")
     assert "out: 4 written" in netrule_command(*command).err
 

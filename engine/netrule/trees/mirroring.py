@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -128,9 +129,17 @@ def _mirror(
             source=tree / outcome.source.relative_to(root),
             destination=outcome.destination
             and out / outcome.destination.relative_to(out.resolve()),
+            diagnostics=[_as_given(note, root, tree) for note in outcome.diagnostics],
         )
         for outcome in sorted(outcomes, key=lambda outcome: outcome.source)
     ]
+
+
+def _as_given(note: Diagnostic, root: Path, tree: Path) -> Diagnostic:
+    """Spell a place under `root` as the user spelt that folder."""
+    if not (note.place and (path := Path(note.place.path)).is_relative_to(root)):
+        return note
+    return replace(note, place=replace(note.place, path=str(tree / path.relative_to(root))))
 
 
 def _digest(recipe: _Recipe) -> str:
