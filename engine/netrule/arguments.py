@@ -15,4 +15,4 @@ def listed(given: Paths) -> list[PathLike]:
 
 
 def texts(given: Paths) -> list[str]:
-    return list(map(os.fspath, listed(given)))
+    return [os.fspath(item) for item in listed(given)]
