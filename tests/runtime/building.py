@@ -20,8 +20,8 @@ def _has_onednn():
 
 
 needs_onednn = pytest.mark.skipif(not _has_onednn(), reason="oneDNN is absent or turned off")
-needs_avx512 = pytest.mark.skipif(
-    not (_has_onednn() and Device(1).has_avx512), reason="our own kernels need oneDNN and AVX-512"
+needs_avx2 = pytest.mark.skipif(
+    not (_has_onednn() and Device(1).has_avx2), reason="our own kernels need oneDNN and AVX2"
 )
 needs_bf16 = pytest.mark.skipif(
     not (_has_onednn() and Device(1).has_bf16), reason="bf16 needs oneDNN and AVX-512 BF16"

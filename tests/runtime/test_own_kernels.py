@@ -12,11 +12,12 @@ from netrule.runtime import Runner
 from netrule.runtime.native import costs
 from netrule.runtime.native.bindings import products
 from netrule.runtime.native.toom_cook import transforms
+from netrule.runtime.onednn.library import ISA_AVX2, ISA_AVX512, load_library
 from runtime import random_nets
 from runtime.building import (
     assert_close,
     init_bytes,
-    needs_avx512,
+    needs_avx2,
     needs_bf16,
     net_bytes,
     normal,
@@ -27,7 +28,7 @@ from runtime.onnx_text import agreeing_runner, model_of
 from runtime.random_nets import CASES, image
 from support.op_nets import op
 
-pytestmark = needs_avx512
+pytestmark = needs_avx2
 
 ACTIVATIONS = [
     [],
@@ -44,6 +45,12 @@ OPENING_WEIGHTS = {"seed_w": normal(1, 1), "seed_b": normal(1)}
 def for_any_size(monkeypatch):
     monkeypatch.setattr(products, "_WORTH_COMPILING", 0)
     monkeypatch.setattr(products, "_LEAST_SHARE_INSIDE", 0)
+
+
+@pytest.fixture(params=[ISA_AVX2, ISA_AVX512], ids=["avx2", "avx512"])
+def each_width(request, monkeypatch):
+    """LLVM splits vectors that are too wide for this processor."""
+    monkeypatch.setattr(load_library(), "dnnl_get_effective_cpu_isa", lambda: request.param)
 
 
 def load(ops, weights, outputs="y"):
@@ -74,7 +81,7 @@ def fused_convolution(random, taps):
 def force(monkeypatch, random, tile, as_bf16=False):
     def chosen(filter, window, batch, *rest):
         tiles = batch * np.prod([-(-size // (tile or 1)) for size in window.output])
-        block = min(costs.ROWS[filter.vectors] * random.randint(1, 3), int(tiles))
+        block = min(filter.rows * random.randint(1, 3), int(tiles))
         parts = random.randint(1, filter.panel_count)
         return costs.Method(0, as_bf16 and filter.inputs % 2 == 0, tile, block, parts)
 
@@ -82,7 +89,7 @@ def force(monkeypatch, random, tile, as_bf16=False):
 
 
 @pytest.mark.parametrize(("tile", "taps"), [(0, 1), (0, 3), (2, 3), (4, 3), (2, 5)])
-def test_each_method_of_convolution(tile, taps, monkeypatch):
+def test_each_method_of_convolution(tile, taps, monkeypatch, each_width):
     ran = set()
     for seed in range(CASES // 5):
         random = Random(seed)
@@ -205,7 +212,7 @@ def rearrangement(random):
         (rearrangement, "pool"),
     ],
 )
-def test_random_nets(draw, kernel):
+def test_random_nets(draw, kernel, each_width):
     ran = Counter()
     for seed in range(CASES):
         random = Random(seed)
@@ -284,7 +291,7 @@ def test_a_single_run_neither_fuses_nor_compiles():
 @pytest.mark.parametrize("columns", [1, 5, 16, 37])
 @pytest.mark.parametrize("leading", [(1,), (3,), (2, 1, 1), (1, 4, 3)])
 @pytest.mark.parametrize("mask_is_fed", [True, False])
-def test_masked_softmax(columns, leading, mask_is_fed):
+def test_masked_softmax(columns, leading, mask_is_fed, each_width):
     mask = normal(*leading, columns)
     mask[..., 1::3], mask[..., 2::6] = -np.inf, np.finfo(np.float32).min
     feeds, weights = {"x": normal(2, 4, 3, 8)}, {"w": normal(8, columns) * 5}

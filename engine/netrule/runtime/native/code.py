@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
-LANES = 16
-VECTOR_BYTES = 4 * LANES
+from netrule.runtime.native.processor import Processor
+
 WORD = 8
-INT, VECTOR = "i64", f"<{LANES} x float>"
-_HALVES, _PAIRS = f"<{LANES} x bfloat>", f"<{2 * LANES} x bfloat>"
+INT = "i64"
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,13 @@ class Value:
 Operand = Value | float
 
 
+class Mask(NamedTuple):
+    """The first lanes of a vector."""
+
+    count: Value
+    lanes: Value
+
+
 class Variable:
     """A value that loops and branches may change."""
 
@@ -119,7 +126,10 @@ class Fields:
 class Code:
     """One function, whose first parameter is the address of its record."""
 
-    def __init__(self) -> None:
+    def __init__(self, processor: Processor) -> None:
+        self.processor = processor
+        self.lanes, self.vector_bytes = processor.lanes, processor.vector_bytes
+        self._vector = f"<{self.lanes} x float>"
         self.fields: dict[str, Value] = {}
         self._numbers = count()
         self._entry: list[str] = []
@@ -153,6 +163,9 @@ class Code:
         (rounded,) = struct.unpack("f", struct.pack("f", operand))
         return Value(self, type, f"splat (float 0x{struct.pack('>d', rounded).hex()})")
 
+    def vector(self, number: float) -> Value:
+        return self.value(number, self._vector)
+
     def intrinsic(self, type: str, name: str, *arguments: Value) -> Value:
         types = ", ".join(argument.type for argument in arguments)
         self._declarations[name] = f"declare {type} @llvm.{name}({types})"
@@ -180,6 +193,16 @@ class Code:
         self.do(f"br {condition}, label %{label}, label %{label}.end\n{label}:")
         yield
         self.do(f"br label %{label}.end\n{label}.end:")
+
+    def either(self, condition: Value) -> Iterator[bool]:
+        """Yield False and True: the body of the Python loop becomes the two branches."""
+        label = f"if{next(self._numbers)}"
+        self.do(f"br {condition}, label %{label}.True, label %{label}.False")
+        for branch in (False, True):
+            self.do(f"{label}.{branch}:")
+            yield branch
+            self.do(f"br label %{label}.end")
+        self.do(f"{label}.end:")
 
     @contextmanager
     def repeat(self) -> Iterator[Variable]:
@@ -213,27 +236,38 @@ class Code:
     def shared_word(self, address: Value) -> Value:
         return self.emit(INT, f"load atomic i64, {self._pointer(address)} acquire, align 8")
 
-    def first_lanes(self, number: Value, lanes: int = LANES) -> Value:
-        """Return the mask of the first `number` lanes, which may be negative or too many."""
-        bits = self.cast("trunc", number.at_least(0).at_most(lanes), "i32")
-        indices = ", ".join(f"i32 {lane}" for lane in range(lanes))
-        return Value(self, f"<{lanes} x i32>", f"<{indices}>") < self._splat(bits, lanes)
+    def first_lanes(self, number: Value) -> Mask:
+        """`number` may be negative or too many."""
+        bits = self.cast("trunc", number.at_least(0).at_most(self.lanes), "i32")
+        indices = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
+        return Mask(
+            number, Value(self, f"<{self.lanes} x i32>", f"<{indices}>") < self._splat(bits)
+        )
 
-    def load(self, address: Value, mask: Value | None = None) -> Value:
+    def load(self, address: Value, mask: Mask | None = None) -> Value:
         """Return a vector. Lanes outside the mask are 0, and their memory is not touched."""
         pointer = self._pointer(address)
         if mask is None:
-            return self.emit(VECTOR, f"load {VECTOR}, {pointer}, align 4")
-        arguments = pointer, self.value(4, "i32"), mask, self.value(0, VECTOR)
-        return self.intrinsic(VECTOR, f"masked.load.v{LANES}f32.p0", *arguments)
+            return self.emit(self._vector, f"load {self._vector}, {pointer}, align 4")
+        arguments = pointer, self.value(4, "i32"), mask.lanes, self.vector(0)
+        return self.intrinsic(self._vector, f"masked.load.v{self.lanes}f32.p0", *arguments)
 
-    def store(self, address: Value, vector: Value, mask: Value | None = None) -> None:
+    def store(self, address: Value, vector: Value, mask: Mask | None = None) -> None:
         pointer = self._pointer(address)
         if mask is None:
             self.do(f"store {vector}, {pointer}, align 2")
             return
         name = f"masked.store.v{vector.lanes}{'i16' if 'i16' in vector.type else 'f32'}.p0"
-        self.intrinsic("void", name, vector, pointer, self.value(2, "i32"), mask)
+        arguments = vector, pointer, self.value(2, "i32"), mask.lanes
+        if self.processor.has_mask_registers:
+            self.intrinsic("void", name, *arguments)
+            return
+        # Without them, a masked store is many times as slow as a plain one.
+        for is_partial in self.either(mask.count < self.lanes):
+            if is_partial:
+                self.intrinsic("void", name, *arguments)
+            else:
+                self.store(address, vector)
 
     def broadcast(self, address: Value) -> Value:
         return self._splat(self.emit("float", f"load float, {self._pointer(address)}, align 2"))
@@ -253,27 +287,32 @@ class Code:
         indices = ", ".join(f"i32 {lane}" for lane in lanes)
         return self.emit(type, f"shufflevector {first}, {second}, <{len(lanes)} x i32> <{indices}>")
 
-    def times_power_of_two(self, vector: Value, exponent: Value) -> Value:
-        all_lanes, usual_rounding = self.value(-1, "i16"), self.value(4, "i32")
-        arguments = vector, exponent, vector, all_lanes, usual_rounding
-        return self.intrinsic(VECTOR, "x86.avx512.mask.scalef.ps.512", *arguments)
+    def shift_bits(self, vector: Value, places: int) -> Value:
+        """Return the floats whose bits are those of `vector`, moved to the left."""
+        bits = self.cast("bitcast", vector, f"<{self.lanes} x i32>")
+        moved = self.emit(bits.type, f"shl {bits}, splat (i32 {places})")
+        return self.cast("bitcast", moved, self._vector)
 
     def to_bf16(self, vector: Value) -> Value:
-        halves = self.intrinsic(_HALVES, "x86.avx512bf16.cvtneps2bf16.512", vector)
-        return self.cast("bitcast", halves, f"<{LANES} x i16>")
+        halves = self.intrinsic(
+            f"<{self.lanes} x bfloat>", "x86.avx512bf16.cvtneps2bf16.512", vector
+        )
+        return self.cast("bitcast", halves, f"<{self.lanes} x i16>")
 
     def add_bf16_products(self, total: Value, left: Value, right: Value) -> Value:
         """Each lane of `left` and `right` holds two bfloat16s."""
-        pairs = (self.cast("bitcast", vector, _PAIRS) for vector in (left, right))
-        return self.intrinsic(VECTOR, "x86.avx512bf16.dpbf16ps.512", total, *pairs)
+        pairs = (
+            self.cast("bitcast", vector, f"<{2 * self.lanes} x bfloat>") for vector in (left, right)
+        )
+        return self.intrinsic(self._vector, "x86.avx512bf16.dpbf16ps.512", total, *pairs)
 
     def _pointer(self, address: Value) -> Value:
         return self.cast("inttoptr", address, "ptr")
 
-    def _splat(self, scalar: Value, lanes: int = LANES) -> Value:
-        type = f"<{lanes} x {scalar.type}>"
+    def _splat(self, scalar: Value) -> Value:
+        type = f"<{self.lanes} x {scalar.type}>"
         first = self.emit(type, f"insertelement {type} poison, {scalar}, i32 0")
-        return self.shuffle(first, first, [0] * lanes)
+        return self.shuffle(first, first, [0] * self.lanes)
 
     def _call(self, type: str, function: str, arguments: Sequence[Value]) -> Value:
         instruction = f"call {type} {function}({', '.join(map(str, arguments))})"

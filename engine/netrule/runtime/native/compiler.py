@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from netrule.runtime.native.code import Code
+from netrule.runtime.native.processor import Processor, host
 
 _lock = threading.Lock()
 
@@ -20,14 +21,16 @@ class Kernel(NamedTuple):
 def compiled(write: Callable[..., None], *variant: Hashable) -> Kernel:
     """Return the kernel that `write(code, *variant)` writes."""
     with _lock:
-        return _compiled(write, variant)
+        return _compiled(write, variant, host())
 
 
 @cache
-def _compiled(write: Callable[..., None], variant: tuple[Hashable, ...]) -> Kernel:
+def _compiled(
+    write: Callable[..., None], variant: tuple[Hashable, ...], processor: Processor
+) -> Kernel:
     from llvmlite import binding as llvm
 
-    code, name = Code(), f"{write.__name__}_{_compiled.cache_info().misses}"
+    code, name = Code(processor), f"{write.__name__}_{_compiled.cache_info().misses}"
     write(code, *variant)
     machine, engine = _engine()
     module = llvm.parse_assembly(code.text(name))

@@ -9,13 +9,13 @@ import numpy as np
 
 from netrule.graph.tensors import Array
 from netrule.ops.window import Window
-from netrule.runtime.native.code import LANES, VECTOR_BYTES
 from netrule.runtime.native.compiler import compiled
 from netrule.runtime.native.costs import Method
 from netrule.runtime.native.images import Image, add_job, ranges, read_image, staged, table
 from netrule.runtime.native.jobs import Job, Record
 from netrule.runtime.native.kernels import products, winograd
 from netrule.runtime.native.panels import Filter, packed
+from netrule.runtime.native.processor import LINE_BYTES, host
 from netrule.runtime.onednn.layout import ITEM_BYTES, Order
 from netrule.runtime.onednn.stage import Stage
 
@@ -82,7 +82,7 @@ class Convolution:
     def _direct_items(self, source: Image, row_bytes: int) -> Array:
         """Return items in such an order that the threads divide the larger operand."""
         filter, pixels, panels = self.filter, self.result.pixels, self.filter.panel_count
-        rows, wanted = products.ROWS[filter.vectors], self.stage.device.threads * _ITEMS_PER_THREAD
+        rows, wanted = filter.rows, self.stage.device.threads * _ITEMS_PER_THREAD
         pixel_bytes = min(row_bytes, source.stride * source.pixels // pixels)
         least = -(-_LEAST_ITEM_PRODUCTS * ITEM_BYTES // (row_bytes * filter.width))
         is_by_panel = row_bytes * filter.width * panels > max(pixel_bytes * pixels, _BLOCK_BYTES)
@@ -106,10 +106,10 @@ class Convolution:
         starts, ends = ranges(len(tiles), block).T
         bounds = (np.arange(parts + 1) * filter.panel_count // parts)[:, None]
         items = table(starts, ends - starts, bounds[:-1], bounds[1:])
-        row_bytes = -(-source.channels // LANES) * LANES * self._item_bytes
-        # With an odd number of vectors between them, the points fall into different sets of cache.
+        row_bytes = -(-source.channels // host().lanes) * host().lanes * self._item_bytes
+        # With an odd number of lines between them, the points fall into different sets of cache.
         spread_stride, product_stride = (
-            (-(-block * size // VECTOR_BYTES) | 1) * VECTOR_BYTES
+            (-(-block * size // LINE_BYTES) | 1) * LINE_BYTES
             for size in (row_bytes, filter.width * ITEM_BYTES)
         )
         points, threads = (tile + taps - 1) ** 2, min(stage.device.threads, len(items))
@@ -123,7 +123,7 @@ class Convolution:
             channels=source.channels,
             pad_top=self.window.begins[0],
             pad_left=self.window.begins[1],
-            zeros=np.zeros(source.channels + LANES, np.float32),
+            zeros=np.zeros(source.channels + host().lanes, np.float32),
             spread_stride=spread_stride,
         )
         gather_tile = Record(
@@ -157,7 +157,7 @@ class Convolution:
     ) -> dict[str, Any]:
         """Return the fields for `count` rows, which the items divide into whole tiles but one."""
         filter, as_bf16 = self.filter, self.method.as_bf16
-        rows, weights = products.ROWS[filter.vectors], packed(filter, self.method.tile, as_bf16)
+        rows, weights = filter.rows, packed(filter, self.method.tile, as_bf16)
         self.stage.keep(weights)
         variant = filter.vectors, as_bf16, bool(finish), "slope" in finish
         whole_tile, last_tile = (

@@ -1,6 +1,6 @@
 """Choose how to convolve, by an estimate of the cycles. Nothing is timed, so results repeat.
 
-The figures are those of one core with two AVX-512 multipliers and 1 MB of its own cache.
+The figures are those of one core with two vector multipliers.
 """
 
 from __future__ import annotations
@@ -9,16 +9,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from netrule.ops.window import Window
-from netrule.runtime.native.code import LANES
-from netrule.runtime.native.kernels.products import ROWS
 from netrule.runtime.native.panels import Filter
+from netrule.runtime.native.processor import host
 
-_PRODUCTS_PER_CYCLE = 32
+_MULTIPLIERS = 2
 _MEMORY_BYTES_PER_CYCLE = 6
 """A net's weights do not stay in cache from one run to the next."""
 _THREADS_THAT_FILL_MEMORY = 4
 _SHARED_CACHE_BYTES_PER_CYCLE = 16
-_OWN_CACHE_BYTES = 700 << 10
 _SHARED_CACHE_BYTES = 12 << 20
 _TRANSFORM_CYCLES = 4.5
 """For one vector at one point, either way."""
@@ -57,7 +55,7 @@ def cheapest(
 
 def _product_cycles(filter: Filter, rows: int, depth: int, as_bf16: bool) -> float:
     steps = depth / (2 if as_bf16 else 1) + _STEPS_PER_TILE
-    return rows * steps * filter.panel_count * filter.width / _PRODUCTS_PER_CYCLE
+    return rows * steps * filter.panel_count * filter.vectors / _MULTIPLIERS
 
 
 def _weight_bytes(filter: Filter, depth: int, as_bf16: bool) -> int:
@@ -75,7 +73,7 @@ def _overlapped(work: float, waiting: float) -> float:
 def _direct(filter: Filter, window: Window, batch: int, threads: int, as_bf16: bool) -> Method:
     (height, width), depth = window.output, window.kernel[0] * window.kernel[1] * filter.inputs
     pixels = batch * height * width
-    padding = pixels * filter.groups * -(-filter.inputs // LANES) * _TRANSFORM_CYCLES
+    padding = pixels * filter.groups * -(-filter.inputs // host().lanes) * _TRANSFORM_CYCLES
     work = (_product_cycles(filter, pixels, depth, as_bf16) + padding) / threads
     waiting = _memory_cycles(_weight_bytes(filter, depth, as_bf16), threads)
     return Method(_overlapped(work, waiting), as_bf16)
@@ -85,18 +83,19 @@ def _winograd(
     filter: Filter, window: Window, batch: int, threads: int, as_bf16: bool, tile: int
 ) -> Iterator[Method]:
     points, (height, width) = (tile + window.kernel[0] - 1) ** 2, window.output
-    tiles, rows = batch * -(-height // tile) * -(-width // tile), ROWS[filter.vectors]
-    taken = -(-filter.groups * filter.inputs // LANES)
-    made = filter.groups * -(-filter.outputs // LANES)
+    tiles, rows = batch * -(-height // tile) * -(-width // tile), filter.rows
+    lanes, cache_bytes = host().lanes, host().cache_bytes
+    taken = -(-filter.groups * filter.inputs // lanes)
+    made = filter.groups * -(-filter.outputs // lanes)
     weight_bytes = points * _weight_bytes(filter, filter.inputs, as_bf16)
     for block in {min(rows * multiple, tiles) for multiple in (1, 2, 3, 4, 6, 9, 12, 17)}:
         blocks = -(-tiles // block)
-        spread_bytes = points * block * taken * LANES * (2 if as_bf16 else 4)
+        spread_bytes = points * block * taken * lanes * (2 if as_bf16 else 4)
         for parts in {1, min(threads, filter.panel_count)}:
             # What an item reads again comes from the shared cache, unless all of it fits its own.
-            spilled = max(spread_bytes + points * block * filter.width * 4 - _OWN_CACHE_BYTES, 0)
+            spilled = max(spread_bytes + points * block * filter.width * 4 - cache_bytes, 0)
             fetched = spilled * (filter.panel_count + parts) * blocks
-            if weight_bytes / parts + spread_bytes > _OWN_CACHE_BYTES:
+            if weight_bytes / parts + spread_bytes > cache_bytes:
                 fetched += weight_bytes * blocks
             work = points * _product_cycles(filter, tiles, filter.inputs, as_bf16)
             work += points * tiles * (taken * parts + made) * _TRANSFORM_CYCLES

@@ -9,15 +9,11 @@ import numpy as np
 
 from netrule.graph.tensors import Array
 from netrule.runtime.constants import Constant
-from netrule.runtime.native.code import LANES
 from netrule.runtime.native.images import table
-from netrule.runtime.native.kernels.products import ROWS
+from netrule.runtime.native.processor import host
 from netrule.runtime.native.toom_cook import transforms
 from netrule.runtime.onednn.arena import aligned_bytes
 from netrule.runtime.onednn.layout import ITEM_BYTES, Layout
-
-# With fewer vectors, the kernel loads more for each product.
-_SLOWDOWN = {4: 1.0, 3: 1.0, 5: 1.02, 2: 1.05, 1: 1.3}
 
 
 class Filter(NamedTuple):
@@ -39,11 +35,17 @@ class Filter(NamedTuple):
     @property
     def vectors(self) -> int:
         """The width of a panel: the one that wastes least."""
-        return min(ROWS, key=lambda n: -(-self.outputs // (n * LANES)) * n * _SLOWDOWN[n])
+        lanes, tiles = host().lanes, host().tiles
+        return min(tiles, key=lambda n: -(-self.outputs // (n * lanes)) * n * tiles[n].slowdown)
+
+    @property
+    def rows(self) -> int:
+        """How many are multiplied by a panel at a time."""
+        return host().tiles[self.vectors].rows
 
     @property
     def width(self) -> int:
-        return self.vectors * LANES
+        return self.vectors * host().lanes
 
     @property
     def panel_count(self) -> int:

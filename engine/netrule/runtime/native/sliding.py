@@ -8,10 +8,10 @@ import numpy as np
 
 from netrule.graph.tensors import Array
 from netrule.ops.window import Window
-from netrule.runtime.native.code import LANES
 from netrule.runtime.native.compiler import compiled
 from netrule.runtime.native.images import Image, add_job, channel_fields, shares, table
 from netrule.runtime.native.kernels import windows
+from netrule.runtime.native.processor import host
 from netrule.runtime.onednn.layout import ITEM_BYTES
 from netrule.runtime.onednn.stage import Stage
 
@@ -33,7 +33,7 @@ def weigh(
     activation: dict[str, float],
 ) -> None:
     """`weights` has the axes (height, width, channels)."""
-    spare = -source.channels % LANES
+    spare = -source.channels % host().lanes
     fields = {
         "weights": np.pad(np.ascontiguousarray(weights), [(0, 0), (0, 0), (0, spare)]),
         "weight_stride": (source.channels + spare) * ITEM_BYTES,
@@ -85,7 +85,7 @@ def _slide(
         width=source.width,
         result_width=result.width,
         pad_left=window.begins[1],
-        padding=np.full(LANES, -np.inf if how == "max" else 0, np.float32),
+        padding=np.full(host().lanes, -np.inf if how == "max" else 0, np.float32),
         **channel_fields(source, result),
         **fields,
     )

@@ -60,9 +60,8 @@ class Device:
     ) -> None:
         self.library = library.load_library()
         self.threads = threads or self.library.omp_get_max_threads()
-        instructions = self.library.dnnl_get_effective_cpu_isa()
-        self.has_avx512 = instructions & library.ISA_AVX512 == library.ISA_AVX512
-        self.has_bf16 = instructions & library.ISA_AVX512_BF16 == library.ISA_AVX512_BF16
+        self.has_avx2 = library.has_instructions(library.ISA_AVX2)
+        self.has_bf16 = library.has_instructions(library.ISA_AVX512_BF16)
         self.uses_bf16 = uses_bf16
         self.is_hasty = is_hasty
         """Whether plans should be quick to make, rather than quick to run."""

@@ -28,6 +28,7 @@ SCRATCHPAD_USER = 1
 FORWARD_INFERENCE = 96
 QUERY_IMPLEMENTATION = 8
 QUERY_ARGUMENT = 255
+ISA_AVX2 = 0x7
 ISA_AVX512 = 0x27
 ISA_AVX512_BF16 = 0xE7
 
@@ -198,3 +199,7 @@ def _open(path: str) -> ctypes.CDLL:
     # A forked child would wait forever for OpenMP threads that it did not inherit.
     os.register_at_fork(before=partial(library.omp_pause_resource_all, _OMP_PAUSE_SOFT))
     return library
+
+
+def has_instructions(isa: int) -> bool:
+    return bool(load_library().dnnl_get_effective_cpu_isa() & isa == isa)

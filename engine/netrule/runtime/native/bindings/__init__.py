@@ -10,7 +10,7 @@ from netrule.runtime.onednn.stage import Stage
 
 
 def bind_native(stage: Stage, op: Op, shape: Shape) -> View | None:
-    if not stage.device.has_avx512 or stage.device.is_hasty:
+    if not stage.device.has_avx2 or stage.device.is_hasty:
         return None
     if op.kind in products.BINDINGS:
         return products.BINDINGS[op.kind](stage, op, shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netrule.runtime.native.code import LANES, VECTOR, VECTOR_BYTES, Code
+from netrule.runtime.native.code import Code
 from netrule.runtime.native.kernels.activation import activation
 
 
@@ -10,7 +10,7 @@ def map_channels(c: Code, is_affine: bool, is_leaky: bool, to_bf16: bool) -> Non
     """Copy spans of pixels, perhaps with a scale and a shift per channel, and an activation."""
     r, (item, _) = c.record, c.parameters(2)
     activate = activation(c, is_leaky) if is_affine else None
-    whole = r.channels // LANES * LANES
+    whole = r.channels // c.lanes * c.lanes
     rest = c.first_lanes(r.channels - whole)
     for span in c.range(*c.row(r.items, item, 2)):
         taken, made, count = c.row(r.spans, span, 3)
@@ -18,7 +18,7 @@ def map_channels(c: Code, is_affine: bool, is_leaky: bool, to_bf16: bool) -> Non
             source = r.source + taken + pixel * r.source_stride
             result = r.result + made + pixel * r.result_stride
             for start, stop, mask in ((0, whole, None), (whole, r.channels, rest)):
-                for channel in c.range(start, stop, LANES):
+                for channel in c.range(start, stop, c.lanes):
                     at = channel * 4
                     x = c.load(source + at, mask)
                     if activate:
@@ -34,17 +34,17 @@ def interleave(c: Code, streams: int) -> None:
     r, (item, _) = c.record, c.parameters(2)
     for span in c.range(*c.row(r.items, item, 2)):
         taken, made, count = c.row(r.spans, span, 3)
-        for index in c.range(0, count, LANES):
+        for index in c.range(0, count, c.lanes):
             mask, source = c.first_lanes(count - index), r.source + taken + index * 4
             parts = [c.load(source + r.stream_stride * stream, mask) for stream in range(streams)]
             for vector in range(streams):
-                lanes = [divmod(vector * LANES + lane, streams) for lane in range(LANES)]
+                lanes = [divmod(vector * c.lanes + lane, streams) for lane in range(c.lanes)]
                 mixed = parts[0]
                 for stream, part in enumerate(parts):
-                    picks = [LANES + at if s == stream else i for i, (at, s) in enumerate(lanes)]
+                    picks = [c.lanes + at if s == stream else i for i, (at, s) in enumerate(lanes)]
                     mixed = c.shuffle(mixed, part, picks)
-                target = r.result + made + index * (4 * streams) + vector * VECTOR_BYTES
-                c.store(target, mixed, c.first_lanes((count - index) * streams - vector * LANES))
+                target = r.result + made + index * (4 * streams) + vector * c.vector_bytes
+                c.store(target, mixed, c.first_lanes((count - index) * streams - vector * c.lanes))
 
 
 def clear(c: Code) -> None:
@@ -52,5 +52,5 @@ def clear(c: Code) -> None:
     r, (item, _) = c.record, c.parameters(2)
     for span in c.range(*c.row(r.items, item, 2)):
         made, count = c.row(r.spans, span, 2)
-        for index in c.range(0, count, LANES):
-            c.store(r.result + made + index * 4, c.value(0, VECTOR), c.first_lanes(count - index))
+        for index in c.range(0, count, c.lanes):
+            c.store(r.result + made + index * 4, c.vector(0), c.first_lanes(count - index))

@@ -7,11 +7,9 @@ pixel's window. So strides, dilation and groups are only a matter of tables.
 
 from __future__ import annotations
 
-from netrule.runtime.native.code import LANES, VECTOR, VECTOR_BYTES, WORD, Code, Value, Variable
+from netrule.runtime.native.code import WORD, Code, Value, Variable
 from netrule.runtime.native.kernels.activation import activation
-
-ROWS = {4: 6, 3: 8, 5: 5, 2: 8, 1: 8}
-"""For panels of so many vectors, best first, the rows whose sums fit in the registers."""
+from netrule.runtime.native.processor import LINE_BYTES
 
 
 def multiply_tile(
@@ -21,11 +19,11 @@ def multiply_tile(
     r = c.record
     source, offsets, panel, result, ahead, ahead_step, bias, addend, columns = c.parameters(9)
     starts = [source + c.word(offsets, row) for row in range(rows)]
-    across = range(0, vectors * VECTOR_BYTES, VECTOR_BYTES)
-    first = [c.load(bias + at) if is_final else c.value(0, VECTOR) for at in across]
+    across = range(0, vectors * c.vector_bytes, c.vector_bytes)
+    first = [c.load(bias + at) if is_final else c.vector(0) for at in across]
     sums = [[Variable(value) for value in first] for _ in starts]
     for row in range(rows if is_final else 0):
-        for at in across:
+        for at in range(0, across.stop, LINE_BYTES):
             c.prefetch(result + r.result_stride * row + at)
     weights, wanted_soon = Variable(panel), Variable(ahead)
     for run in c.range(0, r.run_count):
@@ -40,14 +38,14 @@ def multiply_tile(
                         total.value = c.add_bf16_products(total.value, x, factor)
                     else:
                         total.value += x * factor
-            weights.value += vectors * VECTOR_BYTES
+            weights.value += vectors * c.vector_bytes
             wanted_soon.value += ahead_step
     if not is_final:
         for row, totals in enumerate(sums):
             for at, total in zip(across, totals, strict=True):
                 c.store(result + (row * across.stop + at), total.value)
         return
-    masks = [c.first_lanes(columns - vector * LANES) for vector in range(vectors)]
+    masks = [c.first_lanes(columns - vector * c.lanes) for vector in range(vectors)]
     with c.when(r.addend_stride > 0):
         for totals in sums:
             for at, total, mask in zip(across, totals, masks, strict=True):
@@ -75,7 +73,7 @@ def multiply_rows(
     """
     r = c.record
     tiles = (count + r.rows - 1) // r.rows
-    step = (r.panel_row_bytes // tiles).at_most(VECTOR_BYTES)
+    step = (r.panel_row_bytes // tiles).at_most(LINE_BYTES)
     for tile in c.range(0, tiles):
         row = tile * r.rows
         kernel = (count - row < r.rows).choose(r.last_tile, r.whole_tile)

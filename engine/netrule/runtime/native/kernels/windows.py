@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netrule.runtime.native.code import LANES, Code, Variable
+from netrule.runtime.native.code import Code, Variable
 from netrule.runtime.native.kernels.activation import activation
 
 
@@ -21,7 +21,7 @@ def slide(c: Code, how: str, taps: int, stride: int, pixels: int, is_leaky: bool
             left = x * stride - r.pad_left
             columns = [left + index for index in range((pixels - 1) * stride + taps)]
             places = [(at.is_index_of(r.width), at * r.source_stride) for at in columns]
-            for channel in c.range(0, r.channels, LANES):
+            for channel in c.range(0, r.channels, c.lanes):
                 mask, offset = c.first_lanes(r.channels - channel), channel * 4
                 first = c.load(r.bias + offset if how == "weigh" else r.padding)
                 totals = [Variable(first) for _ in range(pixels)]
