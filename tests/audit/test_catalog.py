@@ -187,7 +187,9 @@ def test_is_an_ordinary_database_with_comments(tree, db):
 
 def test_a_table_that_was_not_filled_is_refused(tree, db):
     netrule.audit(tree, db=db)
-    assert "--fill twins" in netrule_command("sql", "FROM twins", db).err
+    for table in ("twins", "'twins'", "query_table('twins')", "query('FROM twins')"):
+        assert "--fill twins" in netrule_command("sql", f"FROM {table}", db).err
+    assert netrule_command("sql", "FROM files WHERE path IS DISTINCT FROM 'twins'", db).status == 0
     assert netrule.audit(tree, db=db, fill="twins").counts.read == 4
     assert netrule.audit(tree, db=db).counts.read == 0
     assert netrule_command("sql", "FROM twins", db).status == 0

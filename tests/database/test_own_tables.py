@@ -52,3 +52,9 @@ def test_results_and_errors_that_are_kept_do_not_lock_a_catalog(tmp_path):
     assert [position for position, _ in kept.fetchall()] == [*range(13, -1, -1)]
     for statement in ("DESCRIBE ops", "EXPLAIN FROM ops", "SHOW ALL TABLES", "SELECT NULL"):
         assert catalog.sql(statement).fetchall()
+
+
+@pytest.mark.parametrize("before", ["1 AS `it's`,", "/* a /* b */ it's */ 1,", "1, -- it's\r"])
+def test_a_relation_is_found_after_any_quote_or_comment(subject, before):
+    query = f"SELECT {before} count(*) > 0 FROM last_reader WHERE 'a' = 'a'"
+    assert subject.sql(query).fetchall() == [(1, True)]

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
-_TOKEN = re.compile(
-    r"""(?<!\w)[eE]'(?:\\.|''|[^'\\])*' | '(?:''|[^'])*' | --[^\n]* | /\*.*?\*/
-    | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$
-    | "(?P<quoted>(?:""|[^"])*)" | \$(?P<parameter>\w+) | (?P<word>\w+|\*)""",
-    re.VERBOSE | re.DOTALL,
-)
+_BEFORE_A_TABLE = ("from", "join", "query", "query_table")
+"""After these, DuckDB takes a string for the name of a table, or for a query."""
 
 
 def storable(text: str) -> str:
@@ -38,12 +35,49 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def words(sql: str) -> set[str]:
-    """Return the names, keywords and stars of a query, in lower case."""
-    found = (token["word"] or token["quoted"] for token in _TOKEN.finditer(sql))
-    return {word.lower() for word in found if word}
+@lru_cache(512)
+def words(sql: str) -> frozenset[str]:
+    """Return the names, keywords and stars of a query, in lower case.
+
+    >>> sorted(words("SELECT 'text', `A b` /* a /* nested */ note */ FROM 'ops'"))
+    ['a b', 'from', 'ops', 'select']
+    """
+    found, last = set[str](), ""
+    for kind, text in _tokens(sql):
+        text = text.strip().lower()
+        if kind == "string_const" and last in _BEFORE_A_TABLE:
+            found |= words(text[1:-1].replace("''", "'"))
+        elif kind in ("identifier", "keyword"):
+            quote = text[:1]
+            found.add(text[1:-1].replace(2 * quote, quote) if quote in ('"', "`") else text)
+        elif kind == "operator" and "*" in text:
+            found.add("*")
+        if kind != "comment" and text != "(" and (last, text) != ("distinct", "from"):
+            last = text
+    return frozenset(found)
 
 
 def with_parameters(sql: str, expand: Callable[[str], str]) -> str:
-    """Return the query with each `$name` replaced by `expand(name)`."""
-    return _TOKEN.sub(lambda t: expand(t["parameter"]) if t["parameter"] else t[0], sql)
+    """Return the query with each `$name` replaced by `expand(name)`.
+
+    >>> with_parameters("SELECT 1+$a, '$a' AS `$a`", str.upper)
+    "SELECT 1+A, '$a' AS `$a`"
+    """
+    pieces, is_parameter = [""], False
+    for kind, text in _tokens(sql):
+        if is_parameter and (name := re.match(r"\w+", text)):
+            pieces[-1], text = pieces[-1][:-1], expand(name[0]) + text[name.end() :]
+        pieces.append(text)
+        is_parameter = kind == "operator" and text.endswith("$")
+    return "".join(pieces)
+
+
+def _tokens(sql: str) -> Iterator[tuple[str, str]]:
+    """Yield the kind and the text of each token, as DuckDB reads it, with the space after it."""
+    import duckdb
+
+    encoded = sql.encode(errors="replace")
+    starts = [(0, "space"), *((at, kind.name) for at, kind in duckdb.tokenize(encoded.decode()))]
+    ends = [*(at for at, _ in starts[1:]), len(encoded)]
+    for (start, kind), end in zip(starts, ends, strict=True):
+        yield kind, encoded[start:end].decode()
