@@ -66,6 +66,15 @@ def error(
     )
 
 
+def unreadable(problem: OSError, path: object) -> NetruleError:
+    return error("unreadable_file", str(problem.strerror or problem), str(path))
+
+
+def unwritable(problem: OSError, path: object, help: str | None = None) -> NetruleError:
+    message = f"cannot write this: {problem.strerror or problem}"
+    return error("unwritable_file", message, str(path), help)
+
+
 def as_error(problem: Exception, path: object) -> NetruleError:
     """Even a fault of netrule's own must not end a job on thousands of other files."""
     if isinstance(problem, NetruleError):

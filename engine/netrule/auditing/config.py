@@ -12,7 +12,7 @@ from typing import Any
 from netrule.arguments import PathLike
 from netrule.auditing.paths import matcher
 from netrule.auditing.result import SEVERITIES
-from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
+from netrule.errors import Diagnostic, NetruleError, Place, error, suggest, unreadable
 
 FILE_NAME = "netrule.toml"
 _PROJECT_FILE = "pyproject.toml"
@@ -70,7 +70,7 @@ def _keys(path: Path) -> Any:
             raise error("too_large", f"this may have at most {_MAX_BYTES:,} bytes", str(path))
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as problem:
-        raise error("unreadable_file", str(problem.strerror), str(path)) from None
+        raise unreadable(problem, path) from None
     except UnicodeError as problem:
         message = f"this is not UTF-8 text: {problem}"
         raise error("bad_config", message, str(path), "save it as UTF-8") from None

@@ -15,7 +15,7 @@ from netrule.authoring.dialects import as_seen_by
 from netrule.authoring.listing import listing
 from netrule.authoring.listing_reader import read_listing
 from netrule.database.database import Database
-from netrule.errors import Diagnostic, NetruleError, error
+from netrule.errors import Diagnostic, NetruleError, error, unreadable
 from netrule.formats.atomic import write_files
 from netrule.graph.graph import Graph
 from netrule.language import library
@@ -221,5 +221,5 @@ def _rewrite(path: Path, text: str) -> None:
         newline = "\r\n" if b"\r\n" in path.read_bytes() else "\n"
         content = text.replace("\n", newline).encode("utf-8", "backslashreplace")
     except OSError as problem:
-        raise error("unreadable_file", str(problem.strerror), str(path)) from None
+        raise unreadable(problem, path) from None
     write_files({path.resolve(): lambda file: file.write(content)})

@@ -11,7 +11,7 @@ import typer
 from netrule.cli import audit, convert, diff, draw, find, models, rules
 from netrule.cli.output import FAILED, say, show
 from netrule.cli.process import tune_process
-from netrule.errors import NetruleError, as_error, error, interruptible
+from netrule.errors import NetruleError, as_error, interruptible, unreadable
 
 _INTERRUPTED = 130
 
@@ -80,7 +80,7 @@ def _run(arguments: list[str] | None) -> None:
         sys.exit(FAILED)
     except OSError as problem:
         if problem.filename is not None:
-            say(error("unreadable_file", str(problem.strerror), os.fsdecode(problem.filename)))
+            say(unreadable(problem, os.fsdecode(problem.filename)))
             sys.exit(FAILED)
         # Without a name, it is standard output. Python would flush it again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from netrule.errors import error
+from netrule.errors import error, unreadable
 from netrule.formats.atomic import write_files
 from netrule.graph.tensors import Array, Quantized
 
@@ -20,7 +20,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return dict(archive)
     except OSError as problem:
-        raise error("unreadable_file", str(problem.strerror or problem), str(path)) from None
+        raise unreadable(problem, path) from None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as problem:
         help = 'write one with numpy.savez("inputs.npz", data=array)'
         raise error(

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from netrule.errors import error
+from netrule.errors import error, unwritable
 
 Writer = Callable[[BinaryIO], object]
 
@@ -103,8 +103,7 @@ def _reporting(path: Path, help: str | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as problem:
-        message = f"cannot write this: {problem.strerror or problem}"
-        raise error("unwritable_file", message, str(path), help) from None
+        raise unwritable(problem, path, help) from None
 
 
 @contextmanager

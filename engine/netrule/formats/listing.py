@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netrule.arguments import PathLike
-from netrule.errors import NetruleError, error
+from netrule.errors import NetruleError, unreadable
 from netrule.formats.caffe2.file_names import (
     LOOSE_WORDS,
     Family,
@@ -56,7 +56,7 @@ def list_folder(folder: Path) -> tuple[dict[str, str], list[str]]:
         with os.scandir(folder) as scan:
             entries = [entry for entry in scan if not entry.name.startswith(".")]
     except OSError as problem:
-        raise error("unreadable_file", str(problem.strerror), str(folder)) from None
+        raise unreadable(problem, folder) from None
     for entry in entries:
         try:
             if entry.is_dir(follow_symlinks=False):
@@ -123,7 +123,7 @@ def _mode(path: Path) -> int:
     try:
         return path.stat().st_mode
     except OSError as problem:
-        raise error("unreadable_file", str(problem.strerror), str(path)) from None
+        raise unreadable(problem, path) from None
 
 
 def _with_its_nets(name: str, others: Iterable[str]) -> list[str]:

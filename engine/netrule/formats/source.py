@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from netrule.errors import error
+from netrule.errors import error, unreadable
 
 _KEPT_IN_MEMORY = 1 << 20
 _NARROWEST_WINDOW, _WIDEST_WINDOW = 1 << 12, 1 << 18
@@ -35,7 +35,7 @@ class Source:
         try:
             status = content.stat()
         except OSError as problem:
-            raise error("unreadable_file", str(problem.strerror), name) from None
+            raise unreadable(problem, name) from None
         if not stat.S_ISREG(status.st_mode):
             raise error("unreadable_file", "this is not a regular file", name)
         self._stamp, self.size = _stamp(status), status.st_size
@@ -59,7 +59,7 @@ class Source:
                 yield file
                 self.check_unchanged(file)
         except OSError as problem:
-            raise error("unreadable_file", str(problem.strerror), self.name) from None
+            raise unreadable(problem, self.name) from None
 
     def check_unchanged(self, file: BinaryIO) -> None:
         if _stamp(os.fstat(file.fileno())) != self._stamp:

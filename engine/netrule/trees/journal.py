@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from netrule.errors import error
+from netrule.errors import unwritable
 from netrule.formats.listing import stamp_of
 
 
@@ -49,5 +49,4 @@ class Journal:
             with self.path.open("a", encoding="ascii") as file:
                 file.write(f"{line}\n")
         except OSError as problem:
-            message = f"cannot write this: {problem.strerror}"
-            raise error("unwritable_file", message, str(self.path.parent)) from None
+            raise unwritable(problem, self.path.parent) from None
