@@ -121,7 +121,7 @@ def test_a_baseline_moves_with_its_repository(project, tmp_path_factory, monkeyp
 def test_updating_part_of_a_baseline_keeps_the_rest(project):
     audit_with_baseline("models", "--update-baseline")
     write(project / "models/new/b.pbtxt", SOUND_TEXT)
-    assert "findings of the baseline are gone" in audit_with_baseline("models").err
+    assert "now gone; --update-baseline" in audit_with_baseline("models").err
     audit_with_baseline("models/new", "--update-baseline")
     entries = json.loads((project / "ci/baseline.json").read_text())["findings"]
     assert {entry["path"] for entry in entries} == {"../models/old/a.pbtxt"}

@@ -138,5 +138,5 @@ def test_a_baseline_and_a_catalog_know_the_names_again(model, tmp_path):
     assert netrule_command(*audit, "--update-baseline").status == 0
     assert db.is_file()
     result = netrule_command(*audit, "--fail-on", "note")
-    assert (result.status, "are gone" in result.err) == (0, False)
+    assert (result.status, "now gone" in result.err) == (0, False)
     assert output_of("sql", "SELECT count(*) AS n FROM models", db, "--format", "csv") == "n\n1\n"

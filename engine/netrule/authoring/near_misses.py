@@ -13,6 +13,7 @@ from netrule.language import syntax as s
 from netrule.language.compiler import Compiler
 from netrule.matching.session import Session
 from netrule.querying.names import resolved, shown, shown_match
+from netrule.text.plurals import counted
 
 Known = Mapping[str, tuple[Any, str]]
 """Variables that have a value from the start, with its type."""
@@ -185,8 +186,7 @@ class Prober:
             too_many = count > len(marks) and not any(v.rest for v in marks)
             if slots is not None and (count < fewest or too_many):
                 limit = f"at most {len(marks)}" if too_many else f"at least {fewest}"
-                has = f"{count} {noun}{'s' * (count != 1)}"
-                message = f"{described} has {has}, and the pattern takes {limit}"
+                message = f"{described} has {counted(count, noun)}, and the pattern takes {limit}"
                 return Miss((0, 0), pattern.place, message, line)
         bound = [name for name in types if name in _names(pattern) and types[name] == "blob"]
         message = f"{described} does not have these blobs in these places"

@@ -13,6 +13,7 @@ import netrule
 from netrule.cli.options import Cluster, Jobs, Paths, Settings, parse_settings
 from netrule.cli.output import FOUND, say
 from netrule.cli.progress import progress_bar
+from netrule.text.plurals import counted
 
 Format = StrEnum("Format", ["text", "json", "sarif", "csv", "html"])
 Severity = StrEnum("Severity", ["error", "warning", "note"])
@@ -106,10 +107,11 @@ def audit(
     else:
         write_report(result, format or Format.text, sys.stdout.buffer)
     if update_baseline:
-        count = result.counts.in_baseline
-        say(f"the baseline now accepts {count:,} finding{'s' * (count != 1)} in these files")
+        accepted = counted(result.counts.in_baseline, "finding")
+        say(f"the baseline now accepts {accepted} in these files")
     elif fixed := result.counts.fixed:
-        say(f"note: {fixed:,} findings of the baseline are gone; --update-baseline drops them")
+        gone = counted(fixed, "finding")
+        say(f"note: the baseline has {gone} now gone; --update-baseline prunes it")
     if not result.passed:
         raise typer.Exit(FOUND)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from netrule.cli.output import FAILED, FOUND, say, show_table
+from netrule.text.plurals import counted
 
 if TYPE_CHECKING:
     from netrule import Model
@@ -25,7 +26,7 @@ def show_report(result: Model, out: Path, verification: Mapping[str, str]) -> No
     for note in report.notes:
         say(note)
     say(verification[report.verification])
-    say(f"wrote {out}: {report.ops_before:,} ops before, {report.ops_after:,} after")
+    say(f"wrote {out}: {counted(report.ops_before, 'op')} before, {report.ops_after:,} after")
     if any(note.severity == "error" for note in report.notes):
         raise typer.Exit(FOUND)
 

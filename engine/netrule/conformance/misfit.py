@@ -10,6 +10,7 @@ import numpy as np
 
 from netrule.graph.columns import NONE
 from netrule.graph.graph import Graph
+from netrule.text.plurals import counted
 
 Schema = Mapping[str, Any]
 Use = tuple[int, int, int]
@@ -51,7 +52,7 @@ def wrong_counts(schema: Schema, inputs: int, outputs: int) -> Iterator[Misfit]:
             wanted = f"{'' if fewest == most else 'at most '}{most}"
         else:
             continue
-        yield Misfit("arity", f"has {count} {noun}{'s' * (count != 1)}, and takes {wanted}")
+        yield Misfit("arity", f"has {counted(count, noun)}, and takes {wanted}")
 
 
 def meant(name: str, candidates: Collection[str]) -> str | None:

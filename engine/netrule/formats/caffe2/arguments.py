@@ -20,6 +20,7 @@ from netrule.graph.signatures import (
     count_range,
 )
 from netrule.graph.tensors import Array, Quantized
+from netrule.text.plurals import counted
 
 FORMAT = "caffe2"
 
@@ -96,7 +97,7 @@ def _check_counts(signature: Signature, spelling: Spelling, counts: tuple[int, i
         if not fewest <= count <= most:
             bound = "" if fewest == most else "at least " if count < fewest else "at most "
             limit = fewest if count < fewest else most
-            raise _Misfit(f"it takes {bound}{limit} {noun}{'s' * (limit != 1)}, and has {count}")
+            raise _Misfit(f"it takes {bound}{counted(int(limit), noun)}, and has {count}")
 
 
 def _normalise(
