@@ -1,4 +1,4 @@
-"""The command line. It knows only the Python API, and imports it when a command runs."""
+"""The command line: a module for each command, which imports the engine only when it runs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from netrule.cli import audit, convert, diff, draw, find, models, rules
+from netrule.cli import audit, convert, diff, draw, find, info, optimize, rules, run, sql
 from netrule.cli.output import FAILED, say, show
 from netrule.cli.process import tune_process
 from netrule.errors import NetruleError, as_error, interruptible, unreadable
@@ -22,11 +22,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (models.info, models.sql, find.find, models.optimize, convert.convert, models.run):
+for command in (
+    *(info.info, sql.sql, find.find, optimize.optimize, convert.convert, run.run),
+    *(audit.audit, draw.draw, diff.diff),
+):
     app.command()(command)
-app.command()(audit.audit)
-app.command()(draw.draw)
-app.command()(diff.diff)
 app.add_typer(rules.app, name="rules")
 
 

@@ -13,9 +13,10 @@ import netrule
 from netrule.cli.options import Cluster, Jobs, Paths, Settings, parse_settings
 from netrule.cli.output import FOUND, say
 from netrule.cli.progress import progress_bar
+from netrule.reports import FORMATS, write_report
 from netrule.text.plurals import counted
 
-Format = StrEnum("Format", ["text", "json", "sarif", "csv", "html"])
+Format = StrEnum("Format", FORMATS)
 Severity = StrEnum("Severity", ["error", "warning", "note"])
 
 
@@ -74,8 +75,6 @@ def audit(
     cluster: Cluster = None,
 ) -> None:
     """Check every model in folder trees, and report what is broken, suspect or wasteful."""
-    from netrule.reports import write_report
-
     with progress_bar() as progress:
         result = netrule.audit(
             *paths,

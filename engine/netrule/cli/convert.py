@@ -1,4 +1,4 @@
-"""The command that converts Caffe2 to ONNX."""
+"""`netrule convert`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import typer
 import netrule
 from netrule.cli.kernels import Kernels, load_kernels
 from netrule.cli.options import (
+    Arrays,
     Cluster,
     Init,
     Inputs,
@@ -43,9 +44,7 @@ def convert(
         typer.Option("--rules", metavar="PACK_OR_FILE", help="Rules to run first. Repeatable."),
     ] = None,
     settings: Settings = None,
-    arrays: Annotated[
-        Path | None, typer.Option("--inputs", metavar="IN.npz", help="Values to verify on.")
-    ] = None,
+    arrays: Arrays = None,
     verify: Annotated[bool, typer.Option(help="Run both models, and compare.")] = True,
     kernels: Kernels = None,
     init: Init = None,

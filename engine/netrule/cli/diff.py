@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import netrule
-from netrule.cli.find import Format
 from netrule.cli.kernels import Kernels, load_kernels
-from netrule.cli.options import Inputs, Outputs, load_model
+from netrule.cli.options import Arrays, Inputs, Outputs, TextOrJson, load_model
 from netrule.cli.output import FOUND, show
 
 if TYPE_CHECKING:
@@ -23,10 +22,8 @@ FORMAT_VERSION = 1
 def diff(
     a: Annotated[Path, typer.Argument(metavar="A", help="The model before.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The model after.")],
-    format: Annotated[Format, typer.Option("--format")] = Format.text,
-    arrays: Annotated[
-        Path | None, typer.Option("--inputs", metavar="IN.npz", help="Values to run both on.")
-    ] = None,
+    format: Annotated[TextOrJson, typer.Option("--format")] = TextOrJson.text,
+    arrays: Arrays = None,
     run: Annotated[bool, typer.Option(help="Run both models, and compare their outputs.")] = True,
     kernels: Kernels = None,
     inputs: Inputs = None,
@@ -39,7 +36,7 @@ def diff(
     load_kernels(kernels)
     models = (load_model(path, None, inputs, outputs, strict=False) for path in (a, b))
     difference = netrule.diff(*models, inputs=read_arrays(arrays) if arrays else None, run=run)
-    if format == Format.json:
+    if format == TextOrJson.json:
         write_json(_document(difference), sys.stdout.buffer)
     else:
         show(difference)

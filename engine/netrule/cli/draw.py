@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from netrule.cli.find import RuleFiles
 from netrule.cli.options import (
     Init,
     Inputs,
     ModelPath,
     Outputs,
+    RuleFiles,
     Settings,
     Strict,
     load_model,

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -15,8 +13,10 @@ from netrule.cli.options import (
     Inputs,
     Outputs,
     Paths,
+    RuleFiles,
     Settings,
     Strict,
+    TextOrJson,
     catalog_among,
     load_models,
     parse_settings,
@@ -24,17 +24,11 @@ from netrule.cli.options import (
 from netrule.cli.output import say, show
 from netrule.text.inert import finite, json_text
 
-Format = StrEnum("Format", ["text", "json"])
-RuleFiles = Annotated[
-    list[Path] | None,
-    typer.Option("--rules", metavar="FILE", help="A rule file of your own. Repeatable."),
-]
-
 
 def find(
     pattern: Annotated[str, typer.Argument(metavar="PATTERN")],
     paths: Paths,
-    format: Annotated[Format, typer.Option("--format")] = Format.text,
+    format: Annotated[TextOrJson, typer.Option("--format")] = TextOrJson.text,
     count: Annotated[bool, typer.Option("--count", help="Print only how many match.")] = False,
     rules: RuleFiles = None,
     settings: Settings = None,
@@ -55,7 +49,7 @@ def find(
     if count:
         show(len(found))
         return
-    if format == Format.json:
+    if format == TextOrJson.json:
         records = ({"path": match.path, "values": _plain(match.values)} for match in found)
         lines = ",\n ".join(json_text(finite(record)) for record in records)
         sys.stdout.buffer.write(f"[{lines}]\n".encode())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,6 +42,14 @@ Outputs = Annotated[
         help="A blob to take in place of the declared outputs. Repeatable.",
     ),
 ]
+Arrays = Annotated[
+    Path | None, typer.Option("--inputs", metavar="IN.npz", help="Values of inputs, by name.")
+]
+RuleFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--rules", metavar="FILE", help="A rule file of your own. Repeatable."),
+]
+TextOrJson = StrEnum("TextOrJson", ["text", "json"])
 Strict = Annotated[
     bool, typer.Option("--strict", help="Refuse unused inputs, and undefined inputs and outputs.")
 ]

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from netrule.cli.find import RuleFiles
 from netrule.cli.kernels import Kernels, load_kernels
 from netrule.cli.options import (
     Init,
     Inputs,
     ModelPath,
     Outputs,
+    RuleFiles,
     Settings,
     Strict,
     load_model,
