@@ -112,3 +112,19 @@ def test_a_conv_without_attributes_takes_its_axes_from_its_filter(backend):
     results = folded.compile(backend).run(feeds).values()
     for result, expected in zip(results, run(proto, **feeds), strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("attributes", ["", "<strides = [1, 1]>"])
+def test_a_conv_without_a_kernel_shape_has_that_of_its_filter(attributes):
+    text = f"""g (float[1, 2, 5, 5] x) => (float[1, 3, 1, 3] y, float[1, 3, 4, 4] z) {{
+        t = Conv{attributes}(x, tall)
+        y = BatchNormalization(t, k, k, k, k)
+        u = Conv{attributes}(x, square)
+        z = BatchNormalization(u, k, k, k, k)
+    }}"""
+    model = load(parse(text, tall=seeded(3, 2, 5, 3), square=seeded(3, 2, 2, 2), k=seeded(3)))
+    for each in (model, model.optimize()):
+        kernels = each.sql("SELECT kernel FROM windows ORDER BY ALL").fetchall()
+        assert kernels == [([2, 2],), ([5, 3],)]
+        assert len(each.find("conv: Conv where largest(conv.kernel) > 3")) == 1
+    assert "kernel_shape" not in str(each.to_proto())

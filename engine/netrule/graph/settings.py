@@ -50,13 +50,13 @@ class Settings:
             self.kind,
             tuple(a.encoded for a in self.stored),
             repr(others),
-            self.axes,
+            self.kernel,
         )
 
     @property
-    def axes(self) -> int:
-        """How many axes its window has, or 0 if it has none."""
-        return len(self.args.get("kernel") or ()) if self.spelling else 0
+    def kernel(self) -> tuple[int, ...]:
+        """The sizes of its window, if it has one. They may come from its filter."""
+        return tuple(self.args.get("kernel") or ()) if self.spelling else ()
 
     @property
     def kind(self) -> str | None:

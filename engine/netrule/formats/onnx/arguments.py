@@ -32,6 +32,8 @@ from netrule.graph.signatures import (
 from netrule.graph.tensors import Array, Quantized, Tensor, type_of
 
 FORMAT = "onnx"
+AS_THE_FILTER = -1
+"""A size of a kernel that the node leaves to its filter, and that the file does not give."""
 _MOST_SHARED = 4096
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 _STORED_TYPES = {"bool": "int", "dtype": "int", "number": "float"}
@@ -89,11 +91,11 @@ class OnnxDialect:
         encoded: Sequence[bytes],
         counts: tuple[int, int],
         overload: str = "",
-        axes: int = 0,
+        kernel: tuple[int, ...] = (),
     ) -> Settings:
         """Return the settings of a node with `counts` inputs and outputs.
 
-        `axes` is how many its window has, for when no attribute says.
+        `kernel` is that of its filter, for when no attribute says.
         """
         stored = [attributes.decode(attribute) for attribute in encoded]
         by_name = {attribute.name: attribute for attribute in stored}
@@ -102,7 +104,7 @@ class OnnxDialect:
         for signature, spelling in self._signatures.all_by_type.get((FORMAT, type), ()):
             if self._applies(spelling) and spelling.domain in (domain, "*") and not is_function:
                 try:
-                    args = self._normalise(signature, spelling, by_name, counts, axes)
+                    args = self._normalise(signature, spelling, by_name, counts, kernel)
                 except _Misfit:
                     continue
                 return Settings(
@@ -158,7 +160,7 @@ class OnnxDialect:
         spelling: Spelling,
         by_name: Mapping[str, StoredArgument],
         counts: tuple[int, int],
-        axes: int,
+        kernel: tuple[int, ...],
     ) -> dict[str, Any]:
         (fewest, most), (fewest_outputs, most_outputs) = map(
             count_range, (signature.inputs, signature.outputs)
@@ -187,10 +189,12 @@ class OnnxDialect:
         ranks = [
             len(args[name]) // spelt.per_axis for name, spelt in per_axis.items() if args[name]
         ]
-        axes = ranks[0] if ranks else axes
+        axes = ranks[0] if ranks else len(kernel)
         for name, spelt in per_axis.items():
             if not axes:
                 raise _Misfit
+            if spelt.fill == AS_THE_FILTER and len(kernel) == axes:
+                args[name] = args[name] or kernel
             args[name] = args[name] or (spelt.fill,) * axes * spelt.per_axis
         return args
 
@@ -305,8 +309,11 @@ class OnnxDialect:
         if spelling.domain == "*" and not domain:
             domain = next((d for d in self.opsets if d not in _STANDARD_DOMAINS), "")
         encoded = [attribute.encoded for attribute in kept.values()]
+        kernel = same.kernel if same else ()
+        if wanted.get("kernel") != kernel:
+            kernel = (AS_THE_FILTER,) * len(kernel)
         try:
-            args = self._normalise(signature, spelling, kept, counts, same.axes if same else 0)
+            args = self._normalise(signature, spelling, kept, counts, kernel)
         except _Misfit:
             raise Unspellable(
                 f"ONNX's {type} cannot have these inputs, outputs and arguments"

@@ -15,7 +15,7 @@ from netrule.formats.onnx.model_file import GraphFile, ModelFile, domain_of, gra
 from netrule.formats.onnx.quirks import COUNTING_OUTPUTS
 from netrule.formats.onnx.references import referenced_names, trained_names
 from netrule.formats.onnx.tensors import SPARSE, as_tensor, read_type, sparse_tensor
-from netrule.formats.onnx.windows import with_axes_of_filters
+from netrule.formats.onnx.windows import with_kernels_of_filters
 from netrule.formats.op_columns import Coded, Lists, Records
 from netrule.formats.pools import Pools, check_nesting
 from netrule.formats.protobuf import to_text
@@ -51,7 +51,7 @@ def read_graph(
     blobs, is_own = graph.blobs, graph.blobs.net == MAIN_NET
     for column, names in ((blobs.referenced, referenced), (blobs.volatile, volatile)):
         column |= is_own & mask(len(graph.names), names)[blobs.name]
-    return with_operand_arguments(with_axes_of_filters(graph, dialect))
+    return with_operand_arguments(with_kernels_of_filters(graph, dialect))
 
 
 def stored_tensors(graph: GraphFile, external: ExternalData) -> dict[str, Tensor]:
