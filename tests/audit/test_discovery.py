@@ -38,6 +38,9 @@ def test_finds_both_formats_at_any_depth_and_counts_the_rest(tmp_path):
         ("input_0.pb", numpy_helper.from_array(np.ones((2, 3), "f"), "x").SerializeToString()),
         ("config.pbtxt", 'name: "resnet"\nplatform: "onnxruntime_onnx"\nmax_batch_size: 8\n'),
         ("label_map.pbtxt", "item {\n  id: 1\n  name: 'cat'\n}\n"),
+        ("pred_labels.pbtxt", "# Classes\nitem {\n  id: 1\n  name: 'cat'\n}\n"),
+        ("config.pbtxt", 'name: "resnet"\n'),
+        ("config.pbtxt", ""),
         ("tokenizer.model", b"\n\x0e\n\x05<unk>\x15\x00\x00\x00\x00\x18\x02" * 3),
         ("weights.npy", b"\x93NUMPY\x01\x00"),
         ("empty.txt", b""),
@@ -67,6 +70,8 @@ def test_passes_over_files_that_only_share_a_suffix(tmp_path, name, content):
         ("net.txt", SOUND_TEXT + "op {", "unreadable_file"),
         ("net.pbtxt", SOUND_TEXT.encode("utf-16"), "unreadable_file"),
         ("predict_net.pbtxt", "nonsense", "unreadable_file"),
+        ("predict_net.pbtxt", "ops { type: 'Relu' }", "unreadable_file"),
+        ("predict.pbtxt", "nmae: 'a' op { type: 'Relu' }", "unreadable_file"),
     ],
 )
 def test_a_file_that_does_not_load_is_a_finding_and_the_rest_go_on(tmp_path, name, content, check):
@@ -75,6 +80,16 @@ def test_a_file_that_does_not_load_is_a_finding_and_the_rest_go_on(tmp_path, nam
     audit = netrule.audit(tmp_path, select="unused_input")
     assert found(audit) == [(check, name)]
     assert (len(audit.models), audit.counts.unreadable) == (1, 1)
+
+
+def test_a_tensor_named_weights_is_no_init_net(tmp_path):
+    tensor = numpy_helper.from_array(np.ones((2, 3), "f"), "w").SerializeToString()
+    write(tmp_path / "net.pbtxt", SOUND_TEXT)
+    write(tmp_path / "weights.pb", tensor)
+    audit = netrule.audit(tmp_path)
+    assert (found(audit), audit.counts.passed_over) == ([], 1)
+    write(tmp_path / "init_net.pb", tensor)
+    assert found(netrule.audit(tmp_path)) == [("unreadable_file", "init_net.pb")]
 
 
 def test_another_frameworks_model_is_only_a_note(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from netrule.errors import NetruleError, error
 from netrule.formats import wire
-from netrule.formats.caffe2.file_names import has_net_suffix, is_named_net
+from netrule.formats.caffe2.file_names import has_net_suffix, is_named_net, words
 from netrule.formats.source import Source, Span
 
 _HEAD_BYTES = 4096
@@ -91,12 +91,20 @@ def matters(path: Path, problem: NetruleError) -> bool:
     if not has_net_suffix(path.name):
         # Programs and their manuals quote nets, but do not start as one.
         return id == "bad_text_net" and bool(_TEXT_START.match(head) and _TEXT_OP.search(head))
-    if head.startswith(_TENSOR_START) and _is_protobuf(path):
+    if is_tensor(path):
+        return False
+    is_other_message = _TEXT_START.match(head) and not re.search(rb"\bop\b", head)
+    if id == "bad_text_net" and is_other_message and "net" not in words(path.name):
         return False
     if id not in ("not_a_model", "bad_text_net", "too_large") or is_named_net(path.name):
         return True
     is_text_net = _TEXT_OP.search(head.replace(b"\0", b"").lstrip(b"\xff\xfe"))
     return bool(is_text_net) or (path.suffix.lower() == ".pb" and not _is_protobuf(path))
+
+
+def is_tensor(path: Path) -> bool:
+    """Whether a file seems to be a TensorProto, of either format."""
+    return _head(path).startswith(_TENSOR_START) and _is_protobuf(path)
 
 
 def _is_protobuf(path: Path) -> bool:

@@ -65,6 +65,11 @@ def is_named_net(name: str) -> bool:
     return has_net_suffix(name) and not {"init", *PREDICT_WORDS}.isdisjoint(words(name))
 
 
+def is_named_settings(name: str) -> bool:
+    """As Triton's config.pbtxt, which reads as a net while it has no more than a name."""
+    return "config" in words(name) and ROLE_WORDS.isdisjoint(words(name)[-1:])
+
+
 def key(name: str, ignored: frozenset[str]) -> tuple[str, ...]:
     """Return what is left of a file's name without the words that say which part it is."""
     return tuple(word for word in words(name) if word not in ignored and word not in _INIT_WORDS)

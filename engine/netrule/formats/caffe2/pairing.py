@@ -18,6 +18,7 @@ from netrule.formats.caffe2.file_names import (
     families,
     has_net_suffix,
     is_named_init,
+    is_named_settings,
     key,
     words,
 )
@@ -60,7 +61,8 @@ class Folder:
         return {
             name: net
             for name, net in read.items()
-            if isinstance(net, NetFile) and (net.records or has_net_suffix(name))
+            if isinstance(net, NetFile)
+            and (net.records or (has_net_suffix(name) and not is_named_settings(name)))
         }
 
     def models(self, names: Iterable[str]) -> list[NetFile]:
@@ -126,7 +128,10 @@ class Folder:
             init = None if name == path.name else self.read(name)
             same_suffix = Path(name).suffix == path.suffix
             if isinstance(init, NetruleError):
-                if is_named_for_it and (same_suffix or has_net_suffix(name)):
+                is_named = is_named_for_it and (same_suffix or has_net_suffix(name))
+                if is_named and (
+                    "init" in words(name) or not strangers.is_tensor(self.path / name)
+                ):
                     raise init
             elif init and not init.free_names and (filled := init.written_names & wanted):
                 # model.pb goes with model_init.pb, however much more init_net.pb fills.
