@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -254,17 +256,40 @@ def load_all(*paths: PathLike) -> tuple[list[Model], list[Diagnostic]]:
     return models, skipped
 
 
+Models = Model | PathLike | Iterable[Model | PathLike]
+
+
+def as_models(given: Iterable[Models]) -> list[Model]:
+    """Return models, with each path as all that are there. What does not load is a warning."""
+    models = []
+    for item in given:
+        if isinstance(item, Model):
+            models.append(item)
+        elif isinstance(item, str | os.PathLike):
+            found, skipped = load_all(item)
+            models += found
+            for reason in skipped:
+                warnings.warn(str(reason), stacklevel=3)
+        elif isinstance(item, Iterable) and not isinstance(item, Diagnostic):
+            models += as_models(item)
+        else:
+            help = "load_all returns two lists, and the first is the models"
+            message = f"a value of type {type(item).__name__} is neither a model nor a path"
+            raise error("bad_option", message, help=help if isinstance(item, Diagnostic) else None)
+    return models
+
+
 def sql(
     query: str,
-    *models: Model,
+    *models: Models,
     rules: Paths = (),
     parameters: Mapping[str, object] | None = None,
     tables: Mapping[str, object] | None = None,
 ) -> duckdb.DuckDBPyRelation:
-    """Return the result of a query over any number of models, and the data frames `tables`."""
+    """Return the result of a query over models, or those at paths, and the data frames `tables`."""
     from netrule.querying.sql import query_models
 
-    return query_models(models, query, rules, parameters or {}, tables)
+    return query_models(as_models(models), query, rules, parameters or {}, tables)
 
 
 def _content(given: Any) -> Path | bytes:

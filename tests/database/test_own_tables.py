@@ -58,3 +58,15 @@ def test_results_and_errors_that_are_kept_do_not_lock_a_catalog(tmp_path):
 def test_a_relation_is_found_after_any_quote_or_comment(subject, before):
     query = f"SELECT {before} count(*) > 0 FROM last_reader WHERE 'a' = 'a'"
     assert subject.sql(query).fetchall() == [(1, True)]
+
+
+def test_models_may_be_given_as_paths_and_lists(tmp_path):
+    model = netrule.load(EXAMPLE)
+    model.save(tmp_path / "good")
+    (tmp_path / "bad.onnx").write_bytes(b"")
+    with pytest.warns(UserWarning, match="bad.onnx"):
+        count = netrule.sql("SELECT count(*) FROM models", tmp_path, [model, str(EXAMPLE)])
+    assert count.fetchall() == [(3,)]
+    assert len(netrule.find("FC", EXAMPLE.parent)) == 1
+    with pytest.raises(netrule.NetruleError, match="the first is the models"):
+        netrule.sql("FROM models", netrule.load_all(tmp_path))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -14,19 +13,17 @@ from netrule.language.compiled import MODEL_COLUMN
 from netrule.language.compiler import Compiler
 from netrule.matching.parameters import check_names
 from netrule.matching.session import Session
+from netrule.model import Model, Models, as_models
 from netrule.querying.choosing import compiler_for, graph_for
 from netrule.querying.found import Found, Matches
 from netrule.querying.names import resolved
 
-if TYPE_CHECKING:
-    from netrule.model import Model
-
 
 def find(
-    pattern: str, *models: Model, rules: Paths = (), parameters: Mapping[str, object] | None = None
+    pattern: str, *models: Models, rules: Paths = (), parameters: Mapping[str, object] | None = None
 ) -> Sequence[Found]:
     """Return every match of a pattern, written as after `match`, by one query over all models."""
-    return find_with(compiler_for(rules), pattern, models, parameters or {})
+    return find_with(compiler_for(rules), pattern, as_models(models), parameters or {})
 
 
 def find_with(
