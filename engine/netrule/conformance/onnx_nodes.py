@@ -22,7 +22,12 @@ from netrule.conformance.onnx_tensors import attribute_tensor_misfits
 from netrule.conformance.schemas import facts, onnx_range, onnx_versions
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.facts import OnnxFacts
-from netrule.formats.onnx.quirks import ADDED_BY_RUNTIMES, EARLY_IN_ONNX_RUNTIME, EXPERIMENTAL
+from netrule.formats.onnx.quirks import (
+    ADDED_BY_RUNTIMES,
+    CHOICES,
+    EARLY_IN_ONNX_RUNTIME,
+    EXPERIMENTAL,
+)
 from netrule.formats.protobuf import to_text
 from netrule.graph.columns import NONE
 from netrule.graph.graph import Graph
@@ -106,6 +111,7 @@ def _misfits(
         found.append(Misfit("arity", "has neither inputs nor outputs"))
     elif schemas and "deprecated" not in schemas[-1]:
         found += _by_schema(schemas[-1], attributes, inputs, outputs)
+        found += _unknown_choices(type, attributes)
     elif misfit := _without_schema(type, domain, opset, is_call):
         found.append(misfit)
     return found
@@ -135,6 +141,15 @@ def _malformed(attributes: Sequence[Any], ir_version: int) -> Iterator[Misfit]:
             yield Misfit("bad_argument", f'has no value in its argument "{name}"')
         else:
             yield from attribute_tensor_misfits(attribute, ir_version)
+
+
+def _unknown_choices(type: str, attributes: Sequence[Any]) -> Iterator[Misfit]:
+    choices = CHOICES["*"] | CHOICES.get(type, {})
+    for attribute in attributes:
+        name, text = to_text(attribute.name), to_text(attribute.s)
+        if name in choices and attribute.type == _TYPE_OF_FIELD["s"] and text not in choices[name]:
+            known = ", ".join(filter(None, choices[name]))
+            yield Misfit("bad_argument", f'has "{name}" as "{text}", which is none of {known}')
 
 
 def _without_schema(type: str, domain: str, opset: int, is_call: bool) -> Misfit | None:

@@ -1,4 +1,4 @@
-"""Sizes that must be equal for an ONNX op to run, and that ONNX's inference never compares."""
+"""Sizes that must suit each other for an ONNX op to run, which ONNX's inference never compares."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from netrule.graph.graph import MAIN_NET, Graph
-from netrule.graph.tensors import UNKNOWN, Dim, TensorType
+from netrule.graph.tensors import UNKNOWN, Dim, SizesType, TensorType
 
-_Pairs = Iterator[tuple[str, Dim, Dim]]
+_Pairs = Iterator[tuple[str, Dim, Dim] | str]
+"""Sizes that must be equal, with what they are; or else a fault in words."""
 _Rule = Callable[[Mapping[str, Any], TensorType, TensorType, TensorType, TensorType], _Pairs]
 """Takes the attributes, the first three inputs and the first output."""
 
@@ -22,17 +23,27 @@ def size_clashes(graph: Graph, types: Sequence[TensorType]) -> Iterator[tuple[in
     inputs, outputs = graph.flow.inputs, graph.flow.outputs
     known: dict[tuple[Any, ...], list[str]] = {}
     for op, index in zip(rows.tolist(), graph.ops.settings[rows].tolist(), strict=True):
-        key = (index, *[types[blob] for blob in (*outputs[op][:1], *inputs[op][:3])])
+        seen = [types[blob] for blob in (*outputs[op][:1], *inputs[op][:3])]
+        key = (index, *seen, *map(_values, seen))
         if key not in known:
-            settings, (y, x, w, b) = graph.settings[index], (*key[1:], *[UNKNOWN] * 4)[:4]
+            settings, (y, x, w, b) = graph.settings[index], (*seen, *[UNKNOWN] * 4)[:4]
             attributes = {name: value for name, value, _ in settings.stored}
-            known[key] = [
-                f"{what} differ: {found} and {wanted}"
-                for what, found, wanted in _RULES[settings.type](attributes, x, w, b, y)
-                if found != wanted and isinstance(found, int) and isinstance(wanted, int)
-            ]
+            known[key] = list(_faults(_RULES[settings.type](attributes, x, w, b, y)))
         if known[key] and outputs[op]:
             yield op, known[key][0]
+
+
+def _faults(pairs: _Pairs) -> Iterator[str]:
+    for pair in pairs:
+        match pair:
+            case str(fault):
+                yield fault
+            case what, int(found), int(wanted) if found != wanted:
+                yield f"{what} differ: {found} and {wanted}"
+
+
+def _values(type: TensorType) -> tuple[Dim, ...]:
+    return type.sizes if isinstance(type, SizesType) else ()
 
 
 def _size(type: TensorType, axis: int) -> Dim:
@@ -54,6 +65,41 @@ def _conv(
         yield "the filters and those that its groups share out", filters, filters - filters % groups
     yield "the channels of the result and of the bias", _size(w, 0), _size(b, 0)
     yield from _kernel(args, w)
+    yield from _window(args, x, (w.shape or ())[2:])
+
+
+def _pool(
+    args: Mapping[str, Any], x: TensorType, w: TensorType, b: TensorType, y: TensorType
+) -> _Pairs:
+    return _window(args, x, _numbers(args, "kernel_shape", ()))
+
+
+def _window(args: Mapping[str, Any], x: TensorType, kernel: Sequence[Dim]) -> _Pairs:
+    if args.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
+        return
+    ones, pads = (1,) * len(kernel), _numbers(args, "pads", (0, 0) * len(kernel))
+    steps, dilations = _numbers(args, "strides", ones), _numbers(args, "dilations", ones)
+    axes = zip((x.shape or ())[2:], kernel, steps, dilations, strict=False)
+    for axis, (size, extent, step, dilation) in enumerate(axes):
+        if isinstance(size, int) and isinstance(extent, int) and size:
+            padded, window = size + sum(pads[axis :: len(kernel)]), (extent - 1) * dilation + 1
+            # Runtimes round towards zero, so a window that juts out by less than a step still runs.
+            if window - padded >= max(step, 1):
+                yield f"a window of {window} does not fit a padded size of {padded}"
+
+
+def _numbers(args: Mapping[str, Any], name: str, default: Sequence[int]) -> Sequence[int]:
+    value = args.get(name)
+    return value if isinstance(value, tuple) and set(map(type, value)) == {int} else default
+
+
+def _gather(
+    args: Mapping[str, Any], x: TensorType, w: TensorType, b: TensorType, y: TensorType
+) -> _Pairs:
+    if isinstance(axis := args.get("axis", 0), int) and isinstance(size := _size(x, axis), int):
+        for index in _values(w):
+            if isinstance(index, int) and not -size <= index < size:
+                yield f"the index {index} is out of range for a size of {size}"
 
 
 def _kernel(args: Mapping[str, Any], w: TensorType) -> _Pairs:
@@ -106,6 +152,11 @@ def _reshape(_: Any, x: TensorType, w: TensorType, b: TensorType, y: TensorType)
 _RULES: dict[str, _Rule] = {
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
+    "MaxPool": _pool,
+    "AveragePool": _pool,
+    "LpPool": _pool,
+    "Gather": _gather,
+    "GatherElements": _gather,
     "Gemm": _gemm,
     "BatchNormalization": _per_channel,
     "InstanceNormalization": _per_channel,

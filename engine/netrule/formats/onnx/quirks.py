@@ -13,4 +13,5 @@ EXPERIMENTAL: list[str] = _FACTS["experimental"]
 ADDED_BY_RUNTIMES: str = _FACTS["added_by_runtimes"]
 EARLY_IN_ONNX_RUNTIME: list[str] = _FACTS["early_in_onnx_runtime"]
 RUNTIMES_DIFFER: list[dict[str, Any]] = _FACTS["runtimes_differ"]
+CHOICES: dict[str, dict[str, list[str]]] = _FACTS["choices"]
 EXACT: frozenset[str] = frozenset().union(*_FACTS["exact"].values())

@@ -23,7 +23,7 @@ from netrule.ops.dims import (
     sizes_in,
 )
 from netrule.ops.inference import sized_by_values
-from netrule.ops.registry import Invalid, Known, OpError, kernel, shape_rule
+from netrule.ops.registry import Invalid, Known, OpError, is_onnx, kernel, shape_rule
 
 
 def check_indices(indices: Array, size: int, wraps: bool = False) -> None:
@@ -43,6 +43,8 @@ def _gather_type(op: Op, x: Known, indices: Known) -> TensorType:
         require_rank(indices, axis, "the indices")
         same_shape([x.shape[:axis], picked[:axis]])
         picked = picked[axis:]
+    if indices.value and isinstance(size := x.shape[axis], int) and size and not is_onnx(op):
+        check_indices(indices.value(), size, _wraps(op))
     # Gathering from an empty axis gives x itself.
     empty, full = TensorType(dtype, x.shape), TensorType(dtype, replaced(x.shape, axis, *picked))
     if x.shape[axis] is None:
@@ -50,12 +52,17 @@ def _gather_type(op: Op, x: Known, indices: Known) -> TensorType:
     return empty if x.shape[axis] == 0 else full
 
 
+def _wraps(op: Op) -> bool:
+    wraps = op.args["wrap_indices"]
+    return bool(op.args["axis"] == 0 if wraps is None else wraps)
+
+
 @kernel("Gather")
 def _gather(op: Op, x: Array, indices: Array) -> Array:
-    axis, wraps = op.args["axis"] % x.ndim, op.args["wrap_indices"]
+    axis = op.args["axis"] % x.ndim
     if x.shape[axis] == 0:
         return x
-    check_indices(indices, x.shape[axis], op.args["axis"] == 0 if wraps is None else wraps)
+    check_indices(indices, x.shape[axis], _wraps(op))
     if op.args["match_outer"]:
         return np.asarray(x[*np.indices(indices.shape, sparse=True)[:axis], indices])
     picked = x.take(indices.ravel(), axis)
