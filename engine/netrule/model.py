@@ -16,7 +16,6 @@ from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats.caffe2.model_files import ModelFiles
 from netrule.formats.discovery import find_models, open_model
 from netrule.formats.files import Files
-from netrule.formats.onnx.model_files import check_destination
 from netrule.formats.onnx.tensors import DTYPE_NUMBERS
 from netrule.graph.graph import Graph
 from netrule.graph.interface import computed_inputs, interface
@@ -154,8 +153,7 @@ class Model:
 
     def check_destination(self, path: PathLike, *, text: bool = False) -> None:
         """Raise now if `save` would refuse this kind of path."""
-        if not isinstance(self.files, ModelFiles):
-            check_destination(Path(path), text)
+        self.files.check_destination(Path(path), text)
 
     def to_proto(self) -> Any:
         """Return the model as an `onnx.ModelProto`, or its predict net as a NetDef."""

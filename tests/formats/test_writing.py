@@ -6,6 +6,7 @@ import pytest
 import netrule
 from build_example import tiny_resnet
 from netrule.formats import wire
+from support.command_line import netrule_command
 
 UNKNOWN = wire.field(900, b"kept")
 X = {"data": np.linspace(-1, 1, 768, dtype="f").reshape(1, 3, 16, 16)}
@@ -105,3 +106,9 @@ def test_a_failed_write_leaves_the_old_output_whole(tmp_path, monkeypatch, failu
     with pytest.raises((netrule.NetruleError, KeyboardInterrupt)):
         faster.save(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_wrong_kind_of_output_is_refused_before_any_work(tmp_path):
+    (net := tmp_path / "net.pbtxt").write_text('op { type: "Relu" input: "x" output: "y" }')
+    result = netrule_command("optimize", net, "-o", tmp_path / "out.onnx", "--rules", "absent")
+    assert result.status == 2 and "a Caffe2 model is saved as a folder" in result.err

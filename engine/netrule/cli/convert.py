@@ -56,7 +56,7 @@ def convert(
 ) -> None:
     """Convert a Caffe2 model, or a tree of them, to standard ONNX, verified."""
     from netrule.cli.arrays import read_arrays
-    from netrule.formats.onnx.model_files import check_destination
+    from netrule.formats.onnx.destination import check_destination
 
     load_kernels(kernels)
     if may_be_tree(model, out, arrays, init, inputs, outputs, strict):

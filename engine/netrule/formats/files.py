@@ -28,6 +28,9 @@ class Files(Protocol):
     def written_back(self, original: Graph, graph: Graph) -> Files:
         """Return the files of `graph`, which rules made from `original`, the graph of these."""
 
+    def check_destination(self, path: Path, as_text: bool) -> None:
+        """Raise if `save` would refuse this kind of path."""
+
     def save(self, path: Path, as_text: bool) -> None: ...
 
     def to_proto(self) -> Any: ...

@@ -95,6 +95,9 @@ class ModelFiles:
             _read_before=self.original_tensors,
         )
 
+    def check_destination(self, path: Path, as_text: bool) -> None:
+        save.check_destination(path)
+
     def save(self, path: Path, as_text: bool) -> None:
         save.save(self, path, as_text)
 

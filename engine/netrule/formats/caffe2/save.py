@@ -32,11 +32,15 @@ def init_pieces(files: ModelFiles) -> Iterable[bytes]:
     return write_init(init, files.original_tensors, files.rewritten)
 
 
+def check_destination(folder: Path) -> None:
+    if folder.suffix.lower() == ".onnx" or (folder.exists() and not folder.is_dir()):
+        help = "name a folder, which gets predict_net.pb and init_net.pb; `convert` writes ONNX"
+        raise error("unwritable_file", "a Caffe2 model is saved as a folder", str(folder), help)
+
+
 def save(files: ModelFiles, folder: Path, as_text: bool) -> None:
     """Write `predict_net`, `init_net` and, if there is anything to say, `value_info.json`."""
-    if folder.suffix.lower() == ".onnx" or (folder.exists() and not folder.is_dir()):
-        help = "name a folder, which gets predict_net.pb and init_net.pb"
-        raise error("unwritable_file", "a Caffe2 model is saved as a folder", str(folder), help)
+    check_destination(folder)
     suffix = ".pbtxt" if as_text else ".pb"
     nets = {"init_net": init_pieces(files), "predict_net": files.net.whole.chunks()}
     writers: dict[Path, Writer] = {

@@ -1,4 +1,4 @@
-"""Where a saved model's data files go. None replaces a file that is not the old output's own."""
+"""Where a saved model and its data go. No data replaces a file but the old output's own."""
 
 from __future__ import annotations
 
@@ -7,10 +7,17 @@ from collections.abc import Collection
 from itertools import count
 from pathlib import Path
 
-from netrule.errors import NetruleError
+from netrule.errors import NetruleError, error
 from netrule.formats.onnx.external import ExternalData, extent, external_tensors, stays_in
 from netrule.formats.onnx.model_file import read_model
 from netrule.formats.source import Source, Span
+
+
+def check_destination(path: Path, as_text: bool) -> None:
+    if as_text or path.suffix.lower() != ".onnx" or path.is_dir():
+        message = "an ONNX model is saved as a binary file whose name ends in .onnx"
+        help = "leave out --text" if as_text else "name such a file, as in -o model.onnx"
+        raise error("unwritable_file", message, str(path), help)
 
 
 def data_location(model: Path, sources: Collection[Path]) -> str:

@@ -102,8 +102,11 @@ class OnnxFiles:
             tensors={graph.names[name]: tensor for name, tensor in named if tensor},
         )
 
+    def check_destination(self, path: Path, as_text: bool) -> None:
+        destination.check_destination(path, as_text)
+
     def save(self, path: Path, as_text: bool) -> None:
-        check_destination(path, as_text)
+        self.check_destination(path, as_text)
         check_typed(self._file, self.original)
         copies = None if self.skeleton else destination.copies(self.external, path)
         if copies is None:
@@ -136,13 +139,6 @@ class OnnxFiles:
     def _pieces(self, location: str | None) -> tuple[list[Piece], list[Piece]]:
         initializers = self.original.graph.initializers
         return save.model_pieces(self._file, initializers, self.tensors, self.external, location)
-
-
-def check_destination(path: Path, as_text: bool) -> None:
-    if as_text or path.suffix.lower() != ".onnx" or path.is_dir():
-        message = "an ONNX model is saved as a binary file whose name ends in .onnx"
-        help = "leave out --text" if as_text else "name such a file, as in -o model.onnx"
-        raise error("unwritable_file", message, str(path), help)
 
 
 def open_onnx(source: Source) -> OnnxFiles:
