@@ -163,7 +163,7 @@ def test_a_data_file_is_not_taken_for_a_model(tmp_path):
 
 
 def test_weights_move_out_when_the_model_outgrows_a_message(tmp_path, monkeypatch):
-    monkeypatch.setattr(save, "MAX_MODEL_BYTES", 5000)
+    monkeypatch.setattr(save, "MAX_MESSAGE_BYTES", 5000)
     model = netrule.load(conv_and_norm()).optimize()
     model.save(tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx.data").stat().st_size == 16 * 16 * 9 * 4

@@ -212,3 +212,11 @@ def test_a_folder_with_both_formats(tmp_path):
     assert "broken.onnx" in result.err
     found = netrule_command("find", "t = Conv(...), BatchNorm(t, ...)", tmp_path).out
     assert "m.onnx" in found and "predict_net.pb" in found
+
+
+@pytest.mark.parametrize("versions", [(11, 13), (13, 11)])
+def test_the_last_import_of_a_domain_counts(versions):
+    proto = parse("g (float[2,2,2] x) => (float[2,2,2] y) { y = Softmax(x) }", opset=versions[0])
+    proto.opset_import.add(domain="ai.onnx", version=versions[1])
+    y = load(proto).compile("numpy").run({"x": np.zeros((2, 2, 2), np.float32)})["y"]
+    assert y.flat[0] == {11: 0.25, 13: 0.5}[versions[1]]

@@ -13,6 +13,7 @@ from netrule.errors import NetruleError
 from netrule.formats.onnx import tensors
 from netrule.formats.onnx.external import ExternalData, extent
 from netrule.formats.onnx.facts import OnnxFacts
+from netrule.formats.protobuf import to_text
 from netrule.graph.graph import Graph
 
 _ONE_FOR_ONE = tensors.NATIVE - {"complex64", "complex128"}
@@ -26,7 +27,7 @@ def initializer_misfits(graph: Graph) -> Iterator[Misfit]:
         faults = {s.name: fault for s in file.initializers if (fault := _fault(s))}
         for sparse in file.header.sparse_initializer:
             if fault := refusal("SparseTensorProto", sparse, ir_version):
-                faults[sparse.values.name.decode(errors="surrogateescape")] = fault
+                faults[to_text(sparse.values.name)] = fault
         for blob in np.flatnonzero(blobs.alive & (blobs.net == net)).tolist() if faults else ():
             if fault := faults.get(graph.blob_name(blob)):
                 yield Misfit("tensor", fault, blob=blob)

@@ -9,6 +9,9 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from netrule.resources import SCHEMA
 
+MAX_MESSAGE_BYTES = 2**31 - 1
+"""Protobuf's own limit."""
+
 _Field = descriptor_pb2.FieldDescriptorProto
 
 

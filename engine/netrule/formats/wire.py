@@ -1,4 +1,7 @@
-"""Just enough of protobuf's wire format to step over a field without reading it."""
+"""Just enough of protobuf's wire format to step over a field without reading it.
+
+Groups count as damage. Neither format has one, and refusing them helps to tell models from data.
+"""
 
 from __future__ import annotations
 

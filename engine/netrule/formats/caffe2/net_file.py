@@ -15,12 +15,9 @@ from netrule.formats import strangers, wire
 from netrule.formats.caffe2 import messages, text
 from netrule.formats.caffe2.columns import OpColumns
 from netrule.formats.caffe2.messages import ARG_FIELD, OP_FIELD
-from netrule.formats.protobuf import to_text
+from netrule.formats.protobuf import MAX_MESSAGE_BYTES, to_text
 from netrule.formats.source import Source, Span, Window
 from netrule.graph.signatures import builtin_signatures
-
-MAX_FILE_BYTES = 2**31 - 1
-"""Protobuf's own limit."""
 
 VALUES = wire.field(1, b"values")
 """How the argument that holds a fill's values starts."""
@@ -105,7 +102,7 @@ def read_net(origin: Source) -> NetFile:
     """Return the NetDef in `origin`, be it binary or text, or say what else it seems to be."""
     head = origin.read(0, _HEAD_BYTES)
     is_text = bool(head) and text.looks_like_text(head)
-    limit = text.MAX_TEXT_BYTES if is_text else MAX_FILE_BYTES
+    limit = text.MAX_TEXT_BYTES if is_text else MAX_MESSAGE_BYTES
     try:
         if origin.size > limit:
             kind = "text" if is_text else "binary"

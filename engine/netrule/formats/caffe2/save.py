@@ -14,9 +14,10 @@ from netrule.errors import error
 from netrule.formats.atomic import Writer, write_files
 from netrule.formats.caffe2 import text, value_info
 from netrule.formats.caffe2.file_names import VALUE_INFO, has_net_suffix
-from netrule.formats.caffe2.net_file import MAX_FILE_BYTES, read_binary
+from netrule.formats.caffe2.net_file import read_binary
 from netrule.formats.caffe2.write_init import write_init
 from netrule.formats.listing import list_folder
+from netrule.formats.protobuf import MAX_MESSAGE_BYTES
 from netrule.formats.source import Source
 from netrule.graph.graph import Role
 from netrule.graph.tensors import TensorType
@@ -82,6 +83,6 @@ def _input_types(files: ModelFiles) -> dict[str, TensorType]:
 
 def _write(pieces: Iterable[bytes], as_text: bool, path: str, file: BinaryIO) -> None:
     file.writelines([text.render(b"".join(pieces), path)] if as_text else pieces)
-    limit = text.MAX_TEXT_BYTES if as_text else MAX_FILE_BYTES
+    limit = text.MAX_TEXT_BYTES if as_text else MAX_MESSAGE_BYTES
     if file.tell() > limit:
         raise error("too_large", f"it would be past the limit of {limit:,} bytes", path)

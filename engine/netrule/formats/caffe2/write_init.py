@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from netrule.formats.caffe2.messages import OP_FIELD
 from netrule.formats.caffe2.net_file import NetFile
 from netrule.formats.caffe2.placement import net_placement, read_placement, write_placement
 from netrule.formats.caffe2.storage import FILL_SUFFIX
-from netrule.formats.caffe2.write_net import copy_of, name_and_rest
+from netrule.formats.caffe2.write_net import name_and_rest
 from netrule.formats.protobuf import to_bytes, to_text
 from netrule.graph.columns import split
 from netrule.graph.settings import Placement
@@ -35,7 +36,7 @@ def write_init(
         yield from file.whole.chunks()
         return
 
-    header = copy_of(file.header)
+    header = deepcopy(file.header)
     for field in (header.external_input, header.external_output):
         names = [name for name in field if to_text(name) in kept or to_text(name) not in original]
         field[:] = [

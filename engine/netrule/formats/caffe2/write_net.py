@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,6 @@ def name_and_rest(header: Any) -> tuple[bytes, bytes]:
     encoded = header.SerializePartialToString()
     length = len(wire.field(1, header.name)) if header.HasField("name") else 0
     return encoded[:length], encoded[length:]
-
-
-def copy_of(header: Any) -> Any:
-    return type(header).FromString(header.SerializePartialToString())
 
 
 class _Writer:
@@ -88,7 +85,7 @@ class _Writer:
         )
 
     def _header(self, net: int, file: NetFile) -> Any:
-        header = copy_of(file.header)
+        header = deepcopy(file.header)
         write_placement(header, self.graph.placements[self.graph.nets[net].placement])
         return header
 

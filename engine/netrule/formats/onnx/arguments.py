@@ -17,7 +17,7 @@ from netrule.formats.onnx import attributes, messages, tensors
 from netrule.formats.onnx.external import ExternalData
 from netrule.formats.onnx.nodes import check_is_standard, encoded_attributes
 from netrule.formats.onnx.quirks import RANDOM_PREFIXES
-from netrule.formats.protobuf import to_bytes
+from netrule.formats.protobuf import to_bytes, to_text
 from netrule.formats.source import Source
 from netrule.graph.settings import Settings, StoredArgument, Unspellable
 from netrule.graph.signatures import (
@@ -79,10 +79,7 @@ class OnnxDialect:
         self._signatures = signatures
         self._known: dict[object, Settings] = {}
         self.lists_weights = header.ir_version < 4
-        self.functions = {
-            (f.domain.decode(errors="replace"), f.name.decode(errors="replace"))
-            for f in header.functions
-        }
+        self.functions = {(to_text(f.domain), to_text(f.name)) for f in header.functions}
 
     def read(
         self,

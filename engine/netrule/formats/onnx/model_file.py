@@ -41,7 +41,11 @@ class ModelFile:
 
     @cached_property
     def opsets(self) -> dict[str, int]:
-        """The version of each domain. ONNX's own functions take only those that fit 32 bits."""
+        """The version of each domain. ONNX's own functions take only those that fit 32 bits.
+
+        If a domain is imported twice, onnx.proto says the highest counts. ONNX Runtime takes the
+        last, and so do we.
+        """
         return {
             domain_of(to_text(entry.domain)): max(-(2**31), min(entry.version, 2**31 - 1))
             for entry in self.header.opset_import

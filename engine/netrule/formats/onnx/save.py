@@ -19,12 +19,10 @@ from netrule.formats.onnx.messages import GRAPH_FIELD, INITIALIZER_FIELD, NODE_F
 from netrule.formats.onnx.model_file import ModelFile
 from netrule.formats.onnx.tensors import EXTERNAL, SPARSE, Initializer
 from netrule.formats.onnx.write import around_graph
-from netrule.formats.protobuf import to_bytes
+from netrule.formats.protobuf import MAX_MESSAGE_BYTES, to_bytes
 from netrule.formats.source import Span
 from netrule.graph.tensors import Tensor, TensorType, is_repetition
 
-MAX_MODEL_BYTES = 2**31 - 1
-"""Protobuf's own limit. Past it, weights go to a file of their own."""
 _SMALLEST_EXTERNAL = 1024
 """Shape inference reads small tensors, and only those that are in the model's own file."""
 _PAGE, _CACHE_LINE = 4096, 64
@@ -56,9 +54,9 @@ def model_pieces(
     for place in dict.fromkeys([location if external.files else None, location]):
         layout = _Layout(external, place)
         model = layout.model(skeleton, originals, stored)
-        if _length(model) <= MAX_MODEL_BYTES:
+        if _length(model) <= MAX_MESSAGE_BYTES:
             return model, layout.data
-    message = f"one protobuf message holds {MAX_MODEL_BYTES:,} bytes, and this model needs more"
+    message = f"one protobuf message holds {MAX_MESSAGE_BYTES:,} bytes, and this model needs more"
     help = None if location else "save it to a file, which puts its weights beside it"
     raise error("too_large", message, external.model_name, help)
 

@@ -216,8 +216,7 @@ def _value(stored: Initializer, locate: Locate) -> Array:
         raise ValueError(f"it has too few values for a {TensorType(dtype, shape)}")
     data = head.raw_data if bulk is None else bulk.read()
     if dtype in NATIVE and (is_raw or not math.prod(shape)):
-        little = np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))
-        return little.astype(dtype, copy=False).reshape(shape)
+        return np.frombuffer(data, _LITTLE_ENDIAN[dtype]).astype(dtype, copy=False).reshape(shape)
     if dtype in _TYPED_FIELDS:
         return np.array(getattr(head, _TYPED_FIELDS[dtype])[:], dtype).reshape(shape)
     import onnx.numpy_helper

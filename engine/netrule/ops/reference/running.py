@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +17,7 @@ from netrule.errors import NetruleError
 from netrule.formats.onnx import messages
 from netrule.formats.onnx.arguments import Node, OnnxDialect, draws_at_random
 from netrule.formats.onnx.model_file import domain_of
+from netrule.formats.onnx.nested import within
 from netrule.graph.program import Op
 from netrule.ops.reference.table import corrected_ops
 from netrule.ops.registry import OpError
@@ -66,22 +67,24 @@ def _model(node: Node, inputs: list[str], outputs: list[str], seed: int | None) 
     if functions := _called(model.graph, {_id(f): f for f in header.functions}, (), {}):
         # The evaluator knows no overloads, and neither it nor the inliner applies defaults.
         model.functions.extend(functions.values())
-        for call in _parts(model):
-            if isinstance(call, onnx.NodeProto) and (function := functions.get(_id(call))):
+        for call in within(model, "NodeProto"):
+            if function := functions.get(_id(call)):
                 given = {attribute.name for attribute in call.attribute}
                 call.attribute.extend(a for a in function.attribute_proto if a.name not in given)
         model = onnx.inliner.inline_local_functions(model)
-    for part in _parts(model):
-        if isinstance(part, onnx.NodeProto | onnx.OperatorSetIdProto):
-            part.domain = domain_of(part.domain)
-        if isinstance(part, onnx.NodeProto) and seed is not None and draws_at_random(part.op_type):
-            if all(attribute.name != "seed" for attribute in part.attribute):
-                number = seed if part.op_type == "Dropout" else float(seed)
-                part.attribute.append(onnx.helper.make_attribute("seed", number))
-        elif isinstance(part, onnx.TensorProto) and part.data_location == part.EXTERNAL:
-            stored = messages.raw("TensorProto").FromString(part.SerializeToString())
-            part.raw_data = bytes(node.dialect.external.locate(stored).read())
-            part.data_location = part.DEFAULT
+    for imported in within(model, "OperatorSetIdProto"):
+        imported.domain = domain_of(imported.domain)
+    for part in within(model, "NodeProto"):
+        part.domain = domain_of(part.domain)
+        needs_seed = draws_at_random(part.op_type) and all(a.name != "seed" for a in part.attribute)
+        if seed is not None and needs_seed:
+            number = seed if part.op_type == "Dropout" else float(seed)
+            part.attribute.append(onnx.helper.make_attribute("seed", number))
+    for tensor in within(model, "TensorProto"):
+        if tensor.data_location == tensor.EXTERNAL:
+            stored = messages.raw("TensorProto").FromString(tensor.SerializeToString())
+            tensor.raw_data = bytes(node.dialect.external.locate(stored).read())
+            tensor.data_location = tensor.DEFAULT
     return model
 
 
@@ -100,22 +103,13 @@ def _called(
     found: dict[Hashable, onnx.FunctionProto],
 ) -> dict[Hashable, onnx.FunctionProto]:
     """Add the functions that `body` needs to `found`, each after those that it calls."""
-    for id in (_id(part) for part in _parts(body) if isinstance(part, onnx.NodeProto)):
+    for id in map(_id, within(body, "NodeProto")):
         if id in callers:
             raise ValueError(f'the function "{functions[id].name}" calls itself')
         if id in functions and id not in found:
             _called(functions[id], functions, (*callers, id), found)
             found[id] = functions[id]
     return found
-
-
-def _parts(message: Any) -> Iterator[Any]:
-    """Yield a message and every message inside it."""
-    yield message
-    for field, value in message.ListFields():
-        if field.message_type:
-            for inner in [value] if hasattr(value, "ListFields") else value:
-                yield from _parts(inner)
 
 
 def _cause(problem: BaseException) -> str:
