@@ -1,10 +1,15 @@
 """Values that a format allows and that no sound file has."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 import netrule
 from netrule.auditing.baseline import read_baseline
 from netrule.formats.caffe2.value_info import read_value_info
+from support.command_line import netrule_command
 from support.onnx_files import load, parse
 from support.repositories import SOUND_TEXT, write
 
@@ -48,3 +53,28 @@ def test_a_baseline_holds_text(tmp_path, subject):
     path = write(tmp_path / "baseline.json", f'{{"netrule_baseline": 1, "findings": [{entry}]}}')
     with pytest.raises(netrule.NetruleError, match="this is not a baseline"):
         read_baseline(path, may_be_new=False)
+
+
+def test_a_baseline_with_a_text_for_its_version_needs_no_upgrade(tmp_path):
+    path = write(tmp_path / "baseline.json", '{"netrule_baseline": "1", "findings": []}')
+    with pytest.raises(netrule.NetruleError, match='is "1", not a version'):
+        read_baseline(path, may_be_new=False)
+
+
+def test_names_of_files_in_capitals(tmp_path):
+    write(tmp_path / "net.pbtxt", SOUND_TEXT)
+    write(tmp_path / "Value_Info.JSON", '{"x": [1, [1, 7]]}')
+    assert netrule.load(tmp_path).info().inputs[0].type.shape[1] == 7
+    write(tmp_path / "a.CASES", "find Tanh\nx = input([1])\ny = Relu(x)\n----\nno matches\n")
+    result = netrule_command("rules", "test", tmp_path)
+    assert "1 passed" in result.out + result.err
+
+
+def test_a_finding_has_the_same_fingerprint_in_an_ascii_locale(tmp_path):
+    write(tmp_path / "net.pbtxt", SOUND_TEXT + 'op { type: "Relu" input: "x" output: "é" }')
+    arguments = ("audit", tmp_path, "--select", "dead_op", "--format", "csv")
+    locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-m", "netrule", *arguments]
+    result = subprocess.run(command, capture_output=True, env=os.environ | locale)
+    assert "é".encode() in result.stdout
+    assert result.stdout == netrule_command(*arguments).data

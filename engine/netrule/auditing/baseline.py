@@ -35,7 +35,9 @@ def read_baseline(path: Path, may_be_new: bool) -> Baseline:
             return {}
         document = json.loads(text)
         if (version := document[_VERSION_KEY]) != _VERSION:
-            message = f"its version is {json.dumps(version)}, and this netrule reads {_VERSION}"
+            if type(version) is not int:
+                raise ValueError(f'its "{_VERSION_KEY}" is {json.dumps(version)}, not a version')
+            message = f"its version is {version}, and this netrule reads {_VERSION}"
             raise error("bad_baseline", message, str(path), "upgrade netrule")
         return {
             _key(entry): max(0, min(int(entry["count"]), _MOST)) for entry in document["findings"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from netrule.auditing.records import Reader, Record, Request, stamp_of_sources
 from netrule.auditing.store import Store
-from netrule.formats.caffe2.file_names import VALUE_INFO, Family
+from netrule.formats.caffe2.file_names import Family
 from netrule.formats.listing import Listing
 from netrule.system.caching import digest
 from netrule.system.workers import FILES_PER_WORKER, Progress, Workers
@@ -76,7 +76,7 @@ def _requests(
 ) -> Iterator[Request]:
     """Yield a request for those of a family's files that the catalog may be wrong about."""
     folder = family.folder
-    related = (*family.names, *family.spare_inits, VALUE_INFO)
+    related = (*family.names, *family.spare_inits, family.value_info)
     stamps = {name: stamps[name] for name in related if name in stamps}
     neighbours = digest(stamps, names, family.is_crowded)
     records = {name: known.get(os.fsencode(folder / name)) for name in names}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -54,7 +53,7 @@ class Findings:
                 *columns, strict=True
             ):
                 path = self._files[file].shown
-                key = os.fsencode(f"{check}\0{path}\0{subject}")
+                key = f"{check}\0{path}\0{subject}".encode(errors="surrogateescape")
                 fingerprint = blake2b(key, digest_size=12).hexdigest()
                 values = (check, SEVERITIES[rank], path, *place, fingerprint, model, op)
                 yield Finding._make(values), size

@@ -79,7 +79,8 @@ def case_paths(paths: Sequence[Path]) -> list[Path]:
         files = [wanted]
         if path.is_dir():
             # A hidden folder, such as .venv, may hold the built-in cases.
-            inside = (file.relative_to(path) for file in path.rglob(f"*{case_files.SUFFIX}"))
+            named = (f for f in path.rglob("*.*") if f.suffix.lower() == case_files.SUFFIX)
+            inside = (file.relative_to(path) for file in named)
             files = [path / f for f in sorted(inside) if not any(p[0] == "." for p in f.parts)]
         if not files or (is_rules and path.is_file() and not wanted.exists()):
             help = f"the tests of NAME{library.SUFFIX} go in NAME{case_files.SUFFIX}, beside it"

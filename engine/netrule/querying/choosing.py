@@ -32,6 +32,8 @@ def declaring(
             return compiler
     known = [known for compiler in compilers for known in compiler.library.names(*keywords)]
     help = suggest(name, known) or "see `netrule rules list`"
+    if own is builtin_compiler() and place is None:
+        help = f"if it is your own, name its file with --rules; if not, {help}"
     raise error("unknown_rules", f'there is no {" or ".join(keywords)} "{name}"', place, help)
 
 

@@ -29,18 +29,25 @@ class Family(NamedTuple):
     """The folder's init nets that no net is named to go with, if there is one such or one net."""
     is_crowded: bool
     """The folder is large, so that only names relate its files."""
+    value_info: str
+    """That file's name, as the folder spells it."""
 
 
 def families(folder: Path, names: Iterable[str]) -> list[Family]:
     """Split a folder's files, so that each part can be read, and kept current, by itself."""
     names = sorted(names)
-    spare = _spare_inits(names)
+    spare, info = _spare_inits(names), value_info_name(names)
     if len(names) <= _FILES_SEARCHED:
-        return [Family(folder, names, spare, is_crowded=False)]
+        return [Family(folder, names, spare, False, info)]
     by_key = defaultdict(list)
     for name in names:
         by_key[key(name, LOOSE_WORDS)].append(name)
-    return [Family(folder, members, spare, is_crowded=True) for members in by_key.values()]
+    return [Family(folder, members, spare, True, info) for members in by_key.values()]
+
+
+def value_info_name(names: Iterable[str]) -> str:
+    """Take it in any letter case, as Windows and macOS do. Small letters win."""
+    return max((name for name in names if name.lower() == VALUE_INFO), default=VALUE_INFO)
 
 
 def _spare_inits(names: Sequence[str]) -> list[str]:

@@ -119,7 +119,7 @@ def open_net(source: Source, init: Path | bytes | None) -> ModelFiles:
 
 def paired(folder: Folder, net: NetFile, given: Path | bytes | None = None) -> ModelFiles:
     """Return `net` with the files of `folder` that go with it."""
-    info = folder.path / VALUE_INFO
+    info = folder.path / folder.family.value_info
     declared = value_info.read_value_info(info) if info.is_file() else {}
     fed = dict.fromkeys(declared, f"listed in {VALUE_INFO}")
     init = _read_init(given) or folder.init_for(net)
@@ -148,4 +148,5 @@ def _check_declared(
     for name in sorted(unknown):
         if help := suggest(name, (wanted_by(net) & init.written_names).difference(names)):
             message = f'"{name}" is no blob of any net in this folder'
-            raise error("bad_value_info", message, str(folder.path / VALUE_INFO), help)
+            path = folder.path / folder.family.value_info
+            raise error("bad_value_info", message, str(path), help)

@@ -13,7 +13,7 @@ import numpy as np
 from netrule.errors import error
 from netrule.formats.atomic import Writer, write_files
 from netrule.formats.caffe2 import text, value_info
-from netrule.formats.caffe2.file_names import VALUE_INFO, has_net_suffix
+from netrule.formats.caffe2.file_names import has_net_suffix, value_info_name
 from netrule.formats.caffe2.net_file import read_binary
 from netrule.formats.caffe2.write_init import write_init
 from netrule.formats.listing import list_folder
@@ -56,9 +56,10 @@ def save(files: ModelFiles, folder: Path, as_text: bool) -> None:
             raise error(
                 "unwritable_file", message, str(twin), "remove it, or choose another folder"
             )
-    info, types = folder / VALUE_INFO, _input_types(files)
+    present = list_folder(folder)[0] if folder.is_dir() else ()
+    info, types = folder / value_info_name(present), _input_types(files)
     content = value_info.render_value_info(types)
-    others = list_folder(folder)[0] if info.is_file() else ()
+    others = present if info.is_file() else ()
     if any(has_net_suffix(name) and folder / name not in writers for name in others):
         theirs = value_info.read_value_info(info)
         if {name: theirs[name] for name in files.net.free_names if name in theirs} != types:
