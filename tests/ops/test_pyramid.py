@@ -36,5 +36,5 @@ def test_levels_must_match_the_blobs(args, message):
 
 def test_batch_permutation():
     assert run_op("BatchPermutation", [5.0, 6, 7], np.int32([2, 0, 1])).tolist() == [7, 5, 6]
-    with pytest.raises(NetruleError, match="index -1 is outside the 2 rows"):
+    with pytest.raises(NetruleError, match="index -1 is out of range for a size of 2"):
         run_op("BatchPermutation", [5.0, 6], np.int32([0, -1]))

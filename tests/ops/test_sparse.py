@@ -36,7 +36,7 @@ def test_quantized_rows(bits, scale_type, codes):
 
 @pytest.mark.parametrize(
     ("indices", "lengths", "message"),
-    [([2], [1], "index 2 is outside"), ([0], [2], "add up"), ([0], [2, -1], "none negative")],
+    [([2], [1], "index 2 is out of range"), ([0], [2], "add up"), ([0], [2, -1], "none negative")],
 )
 def test_bad_lookups_are_named(indices, lengths, message):
     with pytest.raises(NetruleError, match=message):

@@ -14,7 +14,7 @@ from netrule.graph.program import Program
 from netrule.graph.tensors import UNKNOWN, TensorType, type_of
 from netrule.graph.to_program import to_program
 from netrule.ops.dims import replaced
-from netrule.ops.inference import infer
+from netrule.ops.inference import infer, with_symbolic_batch
 from netrule.ops.input_search import find_input_types
 
 _Types = dict[int, TensorType]
@@ -36,15 +36,15 @@ def input_types(graph: Graph, values: Mapping[str, Any]) -> tuple[_Types, list[D
 
     declared = {blob: program.declared.get(blob, UNKNOWN).shape for blob in names}
     types = {}
-    for count, blob in enumerate(names, 1):
+    for blob in names:
         dtype, sizes = samples[blob]
         if declared[blob] is not None and len(declared[blob] or ()) != len(sizes or ()):
             message = f'"{names[blob]}" is {program.declared[blob]}, but is fed {samples[blob]}'
             raise error("bad_input", message, graph.path)
         shape = declared[blob] or (None,) * len(sizes or ())
-        batch = "N" if count == 1 else f"N{count}"
         dims = (size if size is not None else f"{names[blob]}_{i}" for i, size in enumerate(shape))
-        types[blob] = TensorType(dtype, shape and replaced(tuple(dims), 0, batch))
+        types[blob] = TensorType(dtype, tuple(dims))
+    types = with_symbolic_batch(types)
     ranked = _outputs_with_rank(program, samples)
     for blob in names:
         for axis, size in enumerate(samples[blob].shape or ()):

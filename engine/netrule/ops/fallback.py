@@ -13,7 +13,7 @@ from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, TensorType, type_of
 from netrule.ops.exact_ops import is_exact_on_reference
 from netrule.ops.inference import infer_op
-from netrule.ops.registry import Invalid, Known, OpError, find_kernel, is_onnx
+from netrule.ops.registry import Invalid, Known, OpError, as_results, find_kernel, is_onnx
 
 # Our kernels expect tensors, and ONNX's values may be anything.
 _REFUSALS = (OpError, ValueError, TypeError, IndexError, AttributeError, OverflowError)
@@ -70,20 +70,17 @@ def _may_overflow(op: Op) -> bool:
 def _in_float32(own: Callable[..., Any], types: Sequence[TensorType], op: Op, *values: Any) -> Any:
     """Sums and squares soon overflow float16, so round only the results."""
     wide = (v.astype(np.float32) if type_of(v).dtype == "float16" else v for v in values)
-    results = own(op, *wide)
-    pairs = zip(results if isinstance(results, tuple) else (results,), types, strict=False)
+    pairs = zip(as_results(own(op, *wide)), types, strict=False)
     return tuple(result.astype(type.dtype) for result, type in pairs)
 
 
 def _own_first(own: Callable[..., Any], reference: Callable[..., Any], op: Op, *values: Any) -> Any:
     try:
-        results = own(op, *values)
+        return as_results(own(op, *values))
     except Invalid:
         raise
     except _REFUSALS as refusal:
         return _after_refusal(reference, str(refusal), op, *values)
-    # A list is one result: a sequence.
-    return results if isinstance(results, tuple) else (results,)
 
 
 def _after_refusal(reference: Callable[..., Any], refusal: str, op: Op, *values: Any) -> Any:

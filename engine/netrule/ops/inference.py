@@ -52,15 +52,11 @@ def sized_by_values(kernel: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-def input_types(program: Program) -> dict[int, TensorType]:
-    """Return the declared input types, each with a symbol of its own for its leading size.
+def with_symbolic_batch(declared: Mapping[int, TensorType]) -> dict[int, TensorType]:
+    """Return input types, each with a symbol of its own for its leading size.
 
     The leading size of a vector is a batch too; a scalar has none.
     """
-    return with_symbolic_batch(program.declared)
-
-
-def with_symbolic_batch(declared: Mapping[int, TensorType]) -> dict[int, TensorType]:
     types = {}
     for count, (blob, (dtype, shape)) in enumerate(declared.items(), 1):
         symbol = "N" if count == 1 else f"N{count}"

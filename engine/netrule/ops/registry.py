@@ -54,6 +54,11 @@ def is_onnx(op: Op) -> bool:
     return hasattr(op.args.get("node"), "dialect")
 
 
+def as_results(returned: Any) -> tuple[Any, ...]:
+    """Return what a kernel returned as a tuple. A list is one result: a sequence."""
+    return returned if isinstance(returned, tuple) else (returned,)
+
+
 def kernel(*kinds: str) -> Callable[[_Function], _Function]:
     """Register `function(op, *values)` as the NumPy kernel of `kinds`."""
     return _registrar(_kernels, kinds)

@@ -12,7 +12,7 @@ from netrule.graph.program import Op
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import Array, TensorType
 from netrule.ops.dims import INDICES, NUMBERS, concrete
-from netrule.ops.registry import Known, OpError, find_kernel
+from netrule.ops.registry import Known, OpError, as_results, find_kernel
 
 SOURCE_KINDS = frozenset({"Shape", "ShapeSlice"})
 """Kinds whose value follows from the type of their input."""
@@ -60,8 +60,7 @@ def _evaluate(op: Op, inputs: Sequence[Known]) -> tuple[Array, ...]:
     if any(x.value is None and index not in moved for index, x in enumerate(inputs)):
         return ()
     with np.errstate(all="ignore"):
-        values = kernel(op, *(x.value() if x.value else x.sizes for x in inputs))
-    return values if isinstance(values, tuple) else (values,)
+        return as_results(kernel(op, *(x.value() if x.value else x.sizes for x in inputs)))
 
 
 def _holding(type: TensorType, value: Array) -> Known:

@@ -22,7 +22,7 @@ from netrule.ops.dims import (
 )
 from netrule.ops.registry import Known, kernel, shape_rule
 
-_INNER = "the inner sizes of the product"
+INNER_SIZES = "the inner sizes of the product"
 
 
 def matrix_shape(x: Known | TensorType, axis: int, transposed: bool = False) -> tuple[Dim, Dim]:
@@ -81,7 +81,7 @@ def matrix_product(rows: Array, matrix: Array) -> Array:
 def _matmul_type(op: Op, a: Known, b: Known, *ignored: Known) -> TensorType:
     rows, inner = matrix_shape(a, op.args["axis_a"], op.args["trans_a"])
     other, columns = matrix_shape(b, op.args["axis_b"], op.args["trans_b"])
-    agree(inner, other, _INNER)
+    agree(inner, other, INNER_SIZES)
     return TensorType(element_type(FLOATS, a, b), (rows, columns))
 
 
@@ -102,7 +102,7 @@ def _batch_matmul_type(op: Op, a: Known, b: Known) -> TensorType:
     # A vector has only the inner axis, so transposing leaves it as it is.
     *rows, inner = a.shape[-2:][:: -1 if op.args["trans_a"] else 1]
     other, *columns = b.shape[-2:][:: -1 if op.args["trans_b"] else 1]
-    agree(inner, other, _INNER)
+    agree(inner, other, INNER_SIZES)
     batches = a.shape[:-2], b.shape[:-2]
     stretches = op.args["broadcast"] or not all(batches)
     batch = numpy_broadcast(*batches) if stretches else same_shape(batches)

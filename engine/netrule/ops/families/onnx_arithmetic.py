@@ -22,11 +22,9 @@ from netrule.ops.dims import (
     same_shape,
     scalar_in,
 )
-from netrule.ops.families.matmul import as_matrix, matrix_product
+from netrule.ops.families.matmul import INNER_SIZES, as_matrix, matrix_product
 from netrule.ops.families.norms import standardise
 from netrule.ops.registry import Invalid, Known, kernel, shape_rule
-
-_INNER = "the inner sizes of the product"
 
 
 def _broadcast(*inputs: Known) -> Shape | None:
@@ -124,7 +122,7 @@ def _cumulative_sum(op: Op, x: Array, along: Array) -> Array:
 def _gemm_type(op: Op, a: Known, b: Known, c: Known | None = None) -> TensorType:
     rows, inner = ranked(a, 2, "a")[:: -1 if op.args["trans_a"] else 1]
     other, columns = ranked(b, 2, "b")[:: -1 if op.args["trans_b"] else 1]
-    agree(inner, other, _INNER)
+    agree(inner, other, INNER_SIZES)
     return TensorType(element_type(FLOATS, a, b, c), _stretched_to((rows, columns), c))
 
 
@@ -146,7 +144,7 @@ def _matmul_type(op: Op, a: Known, b: Known) -> TensorType:
     if a.shape is None or b.shape is None:
         return TensorType(dtype, None)
     (*rows, inner), (other, *columns) = a.shape[-2:], b.shape[-2:]
-    agree(inner, other, _INNER)
+    agree(inner, other, INNER_SIZES)
     batch = numpy_broadcast(a.shape[:-2], b.shape[:-2]) or ()
     return TensorType(dtype, (*batch, *rows, *columns))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, TensorType
-from netrule.ops.families.sparse import check_indices
+from netrule.ops.families.indexing import check_indices
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.sizes import Sizes, check_dtype, flat, floats
 

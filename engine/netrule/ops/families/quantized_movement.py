@@ -13,7 +13,7 @@ from netrule.ops.families.joining import concat_shape, slice_shape, take_slice
 from netrule.ops.families.pooling import max_pool
 from netrule.ops.families.quantized import result_type
 from netrule.ops.inference import infer_op
-from netrule.ops.registry import Known, OpError, find_kernel, kernel, shape_rule
+from netrule.ops.registry import Known, OpError, as_results, find_kernel, kernel, shape_rule
 
 _LIKE_PLAIN_OPS = ("Int8ChannelShuffle", "Int8Flatten", "Int8Reshape", "Int8Transpose")
 
@@ -45,8 +45,7 @@ def moved_types(op: Op, x: Known, *others: Known) -> tuple[TensorType, ...]:
 def move(op: Op, x: Quantized, *others: Array) -> tuple[Any, ...]:
     plain_kernel = find_kernel(_plain(op).kind)
     assert plain_kernel is not None
-    results = plain_kernel(_plain(op), x.data, *others)
-    y, *rest = results if isinstance(results, tuple) else (results,)
+    y, *rest = as_results(plain_kernel(_plain(op), x.data, *others))
     return _like(op, x, y), *rest
 
 

@@ -23,14 +23,15 @@ from netrule.ops.dims import (
     stated_integers,
 )
 from netrule.ops.families.matmul import as_matrix
+from netrule.ops.families.unary import limits_of
 from netrule.ops.registry import Known, OpError, is_onnx, kernel, shape_rule
 
 # Each formula takes x, then `axis`, `keepdims` and `where` as NumPy's reductions do.
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "Sum": np.sum,
     "Mean": np.mean,
-    "Max": lambda x, **how: np.max(x, initial=_limits(x).min, **how),
-    "Min": lambda x, **how: np.min(x, initial=_limits(x).max, **how),
+    "Max": lambda x, **how: np.max(x, initial=limits_of(x).min, **how),
+    "Min": lambda x, **how: np.min(x, initial=limits_of(x).max, **how),
     "L1": lambda x, **how: np.sum(np.abs(x), **how),
     "L2": lambda x, **how: np.sqrt(np.sum(np.square(x), **how)),
 }
@@ -45,10 +46,6 @@ _END_AXES = {
     for end in ("Front", "Back")
     for name in ("Sum", "Mean", "Max")
 }
-
-
-def _limits(x: Array) -> Any:
-    return np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
 
 
 def _reduced(shape: Shape | None, axes: Collection[int], keepdims: bool) -> Shape | None:

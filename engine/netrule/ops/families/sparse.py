@@ -6,6 +6,7 @@ import numpy as np
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, TensorType
+from netrule.ops.families.indexing import check_indices
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.sizes import Sizes, check_dtype, floats
 
@@ -15,11 +16,6 @@ _KINDS = (
     "SparseLengthsWeightedSum",
     "SparseLengthsPositionalWeightedSum",
 )
-
-
-def check_indices(indices: Array, count: int) -> None:
-    if len(outside := indices[(indices < 0) | (indices >= count)]):
-        raise OpError(f"its index {outside[0]} is outside the {count} rows")
 
 
 def _scale_type(bits: int) -> np.dtype[np.floating]:

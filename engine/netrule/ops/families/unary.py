@@ -51,8 +51,12 @@ def _elu(x: Array, alpha: float) -> Array:
     return np.where(x < 0, alpha * np.expm1(x), x)
 
 
+def limits_of(x: Array) -> Any:
+    return np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+
+
 def _clip(x: Array, min: float | None, max: float | None) -> Array:
-    limits: Any = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+    limits = limits_of(x)
     return np.clip(x, limits.min if min is None else min, limits.max if max is None else max)
 
 
