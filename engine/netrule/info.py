@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from netrule.graph.graph import MAIN_NET, Form, Graph, Role
 from netrule.graph.tensors import TensorType
 from netrule.graph.to_program import to_program
 from netrule.ops.cost import op_costs
-from netrule.ops.summary import blob_types, peak_activation_bytes, sample_types, total
+from netrule.ops.summary import blob_types, sample_types
 
 _OUTPUT_EVIDENCE = {
     Form.IMPLIED: "nothing reads it, and the net declares no outputs",
@@ -74,8 +75,29 @@ def summarise(graph: Graph) -> Info:
         op_counts=dict(types.most_common()),
         weights=len(weights),
         missing_weights=sum(not blobs.tensor[blob] for blob in weights),
-        parameters=total(sampled[blob].elements for blob in weights),
-        weight_bytes=total(sampled[blob].bytes for blob in weights),
-        flops=total(op_costs(graph, sampled).flops),
-        peak_activation_bytes=peak_activation_bytes(graph, sampled),
+        parameters=_total(sampled[blob].elements for blob in weights),
+        weight_bytes=_total(sampled[blob].bytes for blob in weights),
+        flops=_total(op_costs(graph, sampled).flops),
+        peak_activation_bytes=_peak_activation_bytes(graph, sampled),
     )
+
+
+def _peak_activation_bytes(graph: Graph, types: Sequence[TensorType]) -> int | None:
+    """Return the most memory that inputs and results need at once, if each is freed when dead."""
+    blobs, flow, end = graph.blobs, graph.flow, len(graph.ops) + 1
+    is_needed = (flow.read_count > 0) | flow.is_output
+    is_data = np.isin(blobs.role, (Role.ACTIVATION, Role.INPUT)) & (blobs.net == MAIN_NET)
+    change = [0] * (end + 2)
+    for blob in np.flatnonzero(is_data & is_needed).tolist():
+        if (size := types[blob].bytes) is None:
+            return None
+        # A result that is written in place takes over its input's memory.
+        change[flow.written_at[blob] + 1 + (blobs.overwrites[blob] >= 0)] += size
+        change[end + 1 if flow.is_output[blob] else flow.last_read_at[blob] + 2] -= size
+    return max(accumulate(change))
+
+
+def _total(values: Iterable[int | None]) -> int | None:
+    """Return the sum, which is unknown if any term is."""
+    terms = list(values)
+    return None if None in terms else sum(term or 0 for term in terms)

@@ -13,6 +13,7 @@ from netrule.comparing.result import Change, Ref
 from netrule.comparing.weights import Weight, weight_change
 from netrule.graph.columns import NONE
 from netrule.graph.tensors import TensorType
+from netrule.ops.dims import dtypes_clash, shapes_clash
 from netrule.ops.summary import blob_types
 
 _ORDER = ("opset", "function", "input", "output", "op", "argument", "wiring", "shape", "weight")
@@ -244,15 +245,7 @@ def _fixed(type: TensorType) -> TensorType:
 
 
 def _conflict(old: TensorType, new: TensorType) -> bool:
-    """Return whether two types differ in something that is known of both."""
-    if old.dtype and new.dtype and old.dtype != new.dtype:
-        return True
-    if old.shape is None or new.shape is None:
-        return False
-    return len(old.shape) != len(new.shape) or any(
-        isinstance(a, int) and isinstance(b, int) and a != b
-        for a, b in zip(old.shape, new.shape, strict=True)
-    )
+    return dtypes_clash(old, new) or shapes_clash(old, new)
 
 
 def _shown(text: str | None, other: str | None) -> str:

@@ -136,8 +136,7 @@ class Nodes:
         inputs, outputs = flow.inputs[row], flow.outputs[row]
         name = graph.blob_name(outputs[0]) if outputs else ""
         ref = Ref(name, int(graph.ops.position[row]), settings.type, within)
-        commutes = len(inputs) == 2 and settings.signature and settings.signature.commutative
-        commutes = commutes and not settings.args.get("broadcast")
+        commutes = len(inputs) == 2 and settings.commutes
         reads = [
             self._read("an input" if commutes else f"input {slot}", blob)
             for slot, blob in enumerate(inputs)

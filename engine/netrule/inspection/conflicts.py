@@ -18,6 +18,7 @@ from netrule.formats.protobuf import to_text
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.tensors import TensorType
 from netrule.inspection import Columns, as_columns
+from netrule.ops.dims import dtypes_clash, shapes_clash
 from netrule.ops.summary import inference_of
 
 _OF_TYPES = re.compile(
@@ -87,10 +88,6 @@ def _stated(encoded: bytes) -> TensorType:
 
 
 def _difference(stated: TensorType, actual: TensorType, with_shapes: bool) -> str | None:
-    if stated.dtype and actual.dtype and stated.dtype != actual.dtype:
+    if dtypes_clash(stated, actual):
         return "declared_type"
-    if not with_shapes or stated.shape is None or actual.shape is None:
-        return None
-    pairs = zip(stated.shape, actual.shape, strict=False)
-    differ = any(a != b and isinstance(a, int) and isinstance(b, int) for a, b in pairs)
-    return "declared_shape" if differ or len(stated.shape) != len(actual.shape) else None
+    return "declared_shape" if with_shapes and shapes_clash(stated, actual) else None

@@ -174,3 +174,16 @@ def either(a: TensorType, b: TensorType) -> TensorType:
         return TensorType(dtype, None)
     pairs = zip(a.shape, b.shape, strict=True)
     return TensorType(dtype, tuple(m if m == n else None for m, n in pairs))
+
+
+def dtypes_clash(a: TensorType, b: TensorType) -> bool:
+    return bool(a.dtype and b.dtype and a.dtype != b.dtype)
+
+
+def shapes_clash(a: TensorType, b: TensorType) -> bool:
+    """Whether two shapes differ in something that is known of both."""
+    if a.shape is None or b.shape is None:
+        return False
+    pairs = zip(a.shape, b.shape, strict=False)
+    differ = any(m != n and isinstance(m, int) and isinstance(n, int) for m, n in pairs)
+    return differ or len(a.shape) != len(b.shape)

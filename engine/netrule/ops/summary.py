@@ -1,9 +1,8 @@
-"""A graph's types and costs, for the tables and for `netrule info`."""
+"""The types of a graph's blobs, whatever its format."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -71,24 +70,3 @@ def _infer(graph: Graph, given: Mapping[int, TensorType]) -> Inferred:
     failures: dict[int, str] = {}
     types = infer(to_program(graph), given, failures=failures)
     return Inferred(types, {int(graph.flow.producer[blob]): why for blob, why in failures.items()})
-
-
-def peak_activation_bytes(graph: Graph, types: Sequence[TensorType]) -> int | None:
-    """Return the most memory that inputs and results need at once, if each is freed when dead."""
-    blobs, flow, end = graph.blobs, graph.flow, len(graph.ops) + 1
-    is_needed = (flow.read_count > 0) | flow.is_output
-    is_data = np.isin(blobs.role, (Role.ACTIVATION, Role.INPUT)) & (blobs.net == MAIN_NET)
-    change = [0] * (end + 2)
-    for blob in np.flatnonzero(is_data & is_needed).tolist():
-        if (size := types[blob].bytes) is None:
-            return None
-        # A result that is written in place takes over its input's memory.
-        change[flow.written_at[blob] + 1 + (blobs.overwrites[blob] >= 0)] += size
-        change[end + 1 if flow.is_output[blob] else flow.last_read_at[blob] + 2] -= size
-    return max(accumulate(change))
-
-
-def total(values: Iterable[int | None]) -> int | None:
-    """Return the sum, which is unknown if any term is."""
-    terms = list(values)
-    return None if None in terms else sum(term or 0 for term in terms)
