@@ -104,7 +104,7 @@ def test_why_not_on_a_users_rule(tmp_path):
     net = "x = input([2])\nk = weight([2])\ny = Mul(x, k)\nz = {}(y)"
     assert reasons("r", net.format("Relu"), 0, rules=files)[0][:2] == ("not_applied", "k == 1")
     assert "other=op 1 (Tanh)" in reasons("r", net.format("Tanh"), 0, rules=files)[0][2]
-    with pytest.raises(NetruleError, match="the net has no op 2"):
+    with pytest.raises(NetruleError, match="there is no op 2"):
         reasons("r", net.format("Tanh"), 2, rules=files)
 
 

@@ -117,11 +117,10 @@ def select(config: Config) -> Selection:
 def _own_checks(rule_sets: Mapping[str, RuleSet]) -> dict[str, Compiler]:
     """Return the checks of rule files and packs. One with a built-in check's name replaces it."""
     own: dict[str, Compiler] = {}
-    for given, (compiler, phases) in rule_sets.items():
-        names = [name for phase in phases for name in phase.rules]
+    for given, rule_set in rule_sets.items():
+        compiler, checks = rule_set.compiler, rule_set.names("check")
         if compiler is not builtin_compiler():
-            names += [chunk.name for root in compiler.library.roots for chunk in root.of("check")]
-        checks = [name for name in names if compiler.keyword(name) == "check"]
+            checks += [chunk.name for root in compiler.library.roots for chunk in root.of("check")]
         if not (checks or compiler.signatures.keys() - builtin_signatures().keys()):
             help = "an audit runs checks; `netrule optimize` applies rewrites"
             raise error("unknown_rules", f"{given} has no checks", help=help)
@@ -139,8 +138,7 @@ def _home(compiler: Compiler, name: str) -> Path:
 
 
 def _checks_of(compiler: Compiler, pack: str) -> list[str]:
-    names = (name for phase in compiler.phases(pack) for name in phase.rules)
-    return [name for name in names if compiler.keyword(name) == "check"]
+    return RuleSet(compiler, compiler.phases(pack)).names("check")
 
 
 def _named(

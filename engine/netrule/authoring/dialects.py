@@ -16,12 +16,7 @@ def as_seen_by(graph: Graph, rule_sets: Sequence[RuleSet]) -> Graph:
     """Return the graph that rules edit, in the dialect of the job that such rules belong to."""
     if graph.format == "caffe2" and any(map(converts, rule_sets)):
         return replace(graph, dialect=ConversionDialect(graph))
-    builds = (
-        build
-        for compiler, phases in rule_sets
-        for name in (name for phase in phases for name in phase.rules)
-        if compiler is builtin_compiler() and compiler.keyword(name) == "rewrite"
-        for build in compiler.rewrite(name).builds
-    )
+    built_in = (rules for rules in rule_sets if rules.compiler is builtin_compiler())
+    builds = (build for rules in built_in for rule in rules.rewrites() for build in rule.builds)
     lowers = any(b.signature and not any(b.signature.spellings.values()) for b in builds)
     return replace(graph, dialect=ExecutorDialect()) if lowers else graph

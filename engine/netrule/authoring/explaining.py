@@ -85,10 +85,9 @@ def explain(
     except NetruleError as problem:
         return Explanation(queries, steps, (), rewriter.reports, problem)
     session = Session(Database([rewriter.graph], locked=True), compiler, parameters or {})
-    rewrites = [name for name in dict.fromkeys(names) if compiler.keyword(name) == "rewrite"]
     refused = [
         Step(done.rule.name, matches)
-        for done in filter(None, (attempt(session, name) for name in rewrites))
+        for done in filter(None, (attempt(session, name) for name in rule_set.names("rewrite")))
         if (matches := verdicts(done, ~done.matches.allowed))
     ]
     return Explanation(queries, steps, refused, rewriter.reports)
@@ -112,9 +111,9 @@ def _chosen(name: PathLike, own: Compiler) -> tuple[RuleSet, list[str]]:
         phases: Sequence[Phase] = compiler.phases(name)
     else:
         compiler, phases = load_rules(name)
-    names = [rule for phase in phases for rule in phase.rules]
+    rule_set = RuleSet(compiler, phases)
     relations = [chunk.name for root in compiler.library.roots for chunk in root.of("relation")]
-    return RuleSet(compiler, phases), names or relations
+    return rule_set, rule_set.names() or relations
 
 
 def _steps(rewriter: Rewriter, rule_set: RuleSet) -> Iterator[Step]:

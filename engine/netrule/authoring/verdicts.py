@@ -11,7 +11,7 @@ from netrule.arguments import Paths
 from netrule.authoring.dialects import as_seen_by
 from netrule.authoring.near_misses import Known, Miss, Prober, named_clauses
 from netrule.database.database import Database
-from netrule.errors import Diagnostic, error
+from netrule.errors import Diagnostic
 from netrule.graph.graph import Graph
 from netrule.graph.tables import ENTITY_TABLES
 from netrule.graph.tensors import Array
@@ -20,7 +20,7 @@ from netrule.matching.parameters import check_names
 from netrule.matching.rule_sets import RuleSet
 from netrule.matching.session import Session
 from netrule.model import Model
-from netrule.querying.choosing import compiler_for, declaring, graph_for
+from netrule.querying.choosing import compiler_for, declaring, graph_for, op_at
 from netrule.querying.names import resolved, shown_match
 from netrule.rewrite.rounds import Round, attempt, scratch_copy
 
@@ -43,14 +43,10 @@ def why_not(
     rule = compiler.library.find(name)
     assert isinstance(rule, s.Rewrite | s.Check)
     graph = as_seen_by(graph_for(model, compiler), [RuleSet(compiler, compiler.phases(name))])
-    ops = graph.ops_in_order()
-    if op is not None and not 0 <= op < len(ops):
-        help = f"it has {len(ops):,} ops, numbered from 0"
-        raise error("bad_option", f"the net has no op {op}", graph.path, help)
     session = Session(Database([scratch_copy(graph)], locked=True), compiler, parameters or {})
     prober, clauses = Prober(session), named_clauses(rule.body, compiler)
     _, types = compiler.matches(clauses, rule.place)
-    roles: list[Known] = [{}] if op is None else _roles(types, graph, int(ops[op]))
+    roles: list[Known] = [{}] if op is None else _roles(types, graph, op_at(graph, op))
     if rows := [row for known in roles for row in prober.rows(clauses, known)]:
         return _matched(session, rule, rows, types)
     misses = [prober.first_miss(clauses, known) for known in roles]

@@ -211,10 +211,7 @@ class Run:
 
 def _building(rules: RuleSet) -> list[CompiledRewrite]:
     """Return the rewrites that build ops."""
-    compiler, phases = rules
-    names = dict.fromkeys(name for phase in phases for name in phase.rules)
-    rewrites = (compiler.rewrite(name) for name in names if compiler.keyword(name) == "rewrite")
-    return [rule for rule in rewrites if rule.builds]
+    return [rule for rule in rules.rewrites() if rule.builds]
 
 
 def _verify(before: Graph, after: Graph, inputs: Mapping[str, Any] | None) -> Sequence[Diagnostic]:

@@ -52,11 +52,9 @@ class ConversionDialect(ExecutorDialect):
 
 def converts(rules: RuleSet) -> bool:
     """Whether rules are for converting: part of the pack, or a user's that build ONNX nodes."""
-    compiler, phases = rules
-    names = (name for phase in phases for name in phase.rules)
-    for rule in (compiler.rewrite(name) for name in names if compiler.keyword(name) == "rewrite"):
+    for rule in rules.rewrites():
         path = Path(rule.declaration.place.path)
-        if compiler is builtin_compiler():
+        if rules.compiler is builtin_compiler():
             if path.stem.startswith(PACK):
                 return True
         elif path.parent.resolve() != RULES.resolve() and any(b.is_literal for b in rule.builds):

@@ -14,8 +14,7 @@ from netrule.language.parser import parse_query
 from netrule.matching.parameters import check_names
 from netrule.matching.session import Session
 from netrule.model import Model
-from netrule.querying.choosing import compiler_for, declaring, graph_for
-from netrule.text.plurals import counted
+from netrule.querying.choosing import compiler_for, declaring, graph_for, op_at
 
 _MESSAGES_SHOWN = 3
 
@@ -38,7 +37,7 @@ def select(
     parameters: Mapping[str, object],
 ) -> Subjects:
     if op is not None:
-        return _at_position(model.graph, op)
+        return Subjects(model.graph, {op_at(model.graph, op)}, set(), [])
     compiler = compiler_for(rules)
     if check is not None:
         compiler = declaring(check, compiler, ["check"])
@@ -48,14 +47,6 @@ def select(
     return (
         _matches(graph, session, find or "") if check is None else _findings(graph, session, check)
     )
-
-
-def _at_position(graph: Graph, position: int) -> Subjects:
-    ops = graph.ops_in_order()
-    if not 0 <= position < len(ops):
-        message = f"there is no op {position}: the net has {counted(len(ops), 'op')}, from 0"
-        raise error("bad_option", message, graph.path)
-    return Subjects(graph, {int(ops[position])}, set(), [])
 
 
 def _matches(graph: Graph, session: Session, pattern: str) -> Subjects:

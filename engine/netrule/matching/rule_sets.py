@@ -14,7 +14,7 @@ from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, error, suggest
 from netrule.graph.signatures import Signatures
 from netrule.language import syntax
-from netrule.language.compiled import SQL_TYPES, Needs, Phase, Query
+from netrule.language.compiled import SQL_TYPES, CompiledRewrite, Needs, Phase, Query
 from netrule.language.compiler import Compiler, builtin_compiler
 from netrule.language.library import SUFFIX, Library, builtin_paths
 from netrule.matching.session import Session
@@ -25,6 +25,14 @@ from netrule.text.sql import identifier
 class RuleSet(NamedTuple):
     compiler: Compiler
     phases: Sequence[Phase]
+
+    def names(self, keyword: str | None = None) -> list[str]:
+        """Return the rules that it runs, once each: all, or its rewrites or its checks."""
+        names = dict.fromkeys(name for phase in self.phases for name in phase.rules)
+        return [name for name in names if keyword in (None, self.compiler.keyword(name))]
+
+    def rewrites(self) -> Iterable[CompiledRewrite]:
+        return map(self.compiler.rewrite, self.names("rewrite"))
 
 
 def load_rules(name: PathLike) -> RuleSet:

@@ -11,6 +11,7 @@ from netrule.errors import Place, error, suggest
 from netrule.graph.graph import Graph
 from netrule.language.compiler import Compiler, builtin_compiler
 from netrule.matching.rule_sets import compile_file, with_declared
+from netrule.text.plurals import counted
 
 if TYPE_CHECKING:
     from netrule.model import Model
@@ -42,3 +43,12 @@ def graph_for(model: Model, *compilers: Compiler) -> Graph:
     known = model.graph.signatures
     signatures = with_declared(known, compilers)
     return model.graph if signatures is known else model.files.graph(signatures)
+
+
+def op_at(graph: Graph, position: int) -> int:
+    """Return the op that `--op` names."""
+    ops = graph.ops_in_order()
+    if not 0 <= position < len(ops):
+        message = f"there is no op {position}: the net has {counted(len(ops), 'op')}, from 0"
+        raise error("bad_option", message, graph.path)
+    return int(ops[position])

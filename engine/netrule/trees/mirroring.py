@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from netrule.arguments import PathLike, texts
+from netrule.arguments import PathLike, Paths, texts
 from netrule.errors import Diagnostic, NetruleError, as_error, error
 from netrule.formats.discovery import open_model
 from netrule.model import Model, load
@@ -50,7 +50,7 @@ class _Recipe(NamedTuple):
 def optimize_all(
     tree: PathLike,
     out: PathLike,
-    rules: PathLike | Iterable[PathLike] = ("default",),
+    rules: Paths = ("default",),
     verify: bool = True,
     *,
     skip: Collection[str] = (),
@@ -68,7 +68,7 @@ def optimize_all(
 def convert_all(
     tree: PathLike,
     out: PathLike,
-    rules: PathLike | Iterable[PathLike] = (),
+    rules: Paths = (),
     verify: bool = True,
     *,
     parameters: Mapping[str, object] | None = None,
@@ -81,7 +81,7 @@ def convert_all(
     return _mirror(Path(tree), Path(out), recipe, Workers(jobs, cluster), progress)
 
 
-def _located(rules: PathLike | Iterable[PathLike]) -> list[str]:
+def _located(rules: Paths) -> list[str]:
     """A worker has another working folder. A built-in name wins over a file's, as everywhere."""
     from netrule.language.library import builtin_library
 
