@@ -101,6 +101,7 @@ class Signature:
     keeps_shape: bool = False
     aliases: bool = False
     moves: bool = False
+    measures: bool = False
     scatter_axis: int | None = None
     weights: Sequence[str] = ()
     weights_if: str | None = None

@@ -11,12 +11,14 @@ from functools import partial
 import numpy as np
 
 from netrule.errors import NetruleError
+from netrule.formats.caffe2.storage import QUANTIZED_PREFIX
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.graph.program import Op, Program
 from netrule.graph.to_program import to_program
 from netrule.inspection import Columns, as_columns
 from netrule.ops.fallback import has_reference
 from netrule.ops.sample_inputs import sample_inputs
+from netrule.ops.small_values import measures
 from netrule.ops.summary import blob_types
 from netrule.rewrite.lowering import lower
 from netrule.runtime import Runner
@@ -77,14 +79,14 @@ def _by_kind(graph: Graph, program: Program) -> list[PlanRow]:
 
 
 def _is_undecided(op: Op, choice: Choice, unstored: set[int]) -> bool:
-    is_quantized = (op.kind or "").startswith("Int8") and choice.backend == "numpy"
+    is_quantized = (op.kind or "").startswith(QUANTIZED_PREFIX) and choice.backend == "numpy"
     return is_quantized and not unstored.isdisjoint(op.inputs)
 
 
 def _choices(ops: Iterable[Op], constants: set[int]) -> Iterator[Choice]:
     for op in ops:
         choice = _choice(op)
-        is_fixed = constants.issuperset(op.inputs) or op.kind in ("Shape", "ShapeSlice", "Size")
+        is_fixed = constants.issuperset(op.inputs) or measures(op)
         if is_fixed and purity(op) == "pure" and not op.nets and choice.backend != _CANNOT_RUN:
             constants.update(op.outputs)
             choice = COMPUTED_ONCE

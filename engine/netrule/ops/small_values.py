@@ -15,7 +15,7 @@ from netrule.ops.dims import INDICES, NUMBERS, concrete
 from netrule.ops.registry import Known, OpError, as_results, find_kernel
 
 SOURCE_KINDS = frozenset({"Shape", "ShapeSlice"})
-"""Kinds whose value follows from the type of their input."""
+"""The measuring kinds whose values may hold symbols."""
 
 _MAX_ELEMENTS = 64
 # These only move the elements of some inputs, so their kernels can move symbols too.
@@ -29,6 +29,12 @@ _MOVED_INPUTS = dict.fromkeys(
 def is_small(type: TensorType | Known) -> bool:
     shape = concrete(type.shape)
     return type.dtype in NUMBERS and shape is not None and math.prod(shape) <= _MAX_ELEMENTS
+
+
+def measures(op: Op) -> bool:
+    """Whether an op's result follows from the shape of its input."""
+    signature = builtin_signatures().get(op.kind or "")
+    return bool(signature and signature.measures)
 
 
 def propagate(
