@@ -9,23 +9,20 @@ at a time, to a temporary folder inside FOLDER. Peaks are each process's largest
 from __future__ import annotations
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from benchmarks.measuring import NETRULE, measure
 
 LAYERS = ("conv", "gemm", "transposed")
 
 
 def build(path: Path, layer: str, width: int, size: float) -> None:
     """Write a model with about `size` bytes of weights, in layers of `width` channels."""
-    import numpy as np
-    from onnx import TensorProto, helper
-
     random, nodes, stored = np.random.default_rng(0), [], []
     shape = (width, width, 3, 3) if layer == "conv" else (width, width)
     data_shape = ["N", width, *([4, 4] if layer == "conv" else [])]
@@ -68,16 +65,6 @@ def build(path: Path, layer: str, width: int, size: float) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def peak_bytes(*arguments: object) -> int:
-    """Run Python with some arguments, and return its peak memory. Linux counts in kilobytes."""
-    process = subprocess.Popen([sys.executable, *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return usage.ru_maxrss * 1024
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -87,19 +74,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         model = Path(folder, "model.onnx")
         width = 1024 if options.layer == "conv" else 4096
-        # A child starts out with its parent's peak, so this process stays small.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(build, model, options.layer, width, options.gigabytes * 1e9).result()
+        build(model, options.layer, width, options.gigabytes * 1e9)
         commands = [
             ["sql", "SELECT count(*), sum(bytes) FROM tensors", model],
             ["sql", "SELECT sum(flops), max(rank) FROM costs JOIN blobs ON producer = op", model],
             ["optimize", model, "-o", Path(folder, "out.onnx")],
         ]
         for command in commands:
-            start = time.perf_counter()
-            peak = peak_bytes("-m", "netrule", *command)
-            seconds = time.perf_counter() - start
-            print(f"== {command[0]}: {peak / 1e6:,.0f} MB, {seconds:.1f} s", flush=True)
+            print(f"{command[0]}: {measure([*NETRULE, *command], timeout=3600)}", flush=True)
 
 
 if __name__ == "__main__":
