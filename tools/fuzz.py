@@ -22,6 +22,8 @@ from random import Random
 
 ROOT = Path(__file__).resolve().parents[1]
 _SECONDS_FOR_ONE, _MEGABYTES = 60, 2048
+_FIRST_SEEDS = 12
+"""libFuzzer runs all of these before it changes any, however long that takes."""
 
 
 def fuzz(name: str, folder: Path, seconds: int) -> None:
@@ -32,7 +34,8 @@ def fuzz(name: str, folder: Path, seconds: int) -> None:
         from fuzzing import try_input
 
         fuzzer = importlib.import_module(f"fuzzing.{name}")
-        for number, seed in enumerate(fuzzer.seeds()):
+        seeds = fuzzer.seeds()
+        for number, seed in enumerate(Random().sample(seeds, min(len(seeds), _FIRST_SEEDS))):
             (folder / "corpus" / f"seed-{number}").write_bytes(seed)
 
         def test(data: bytes) -> None:
@@ -43,13 +46,15 @@ def fuzz(name: str, folder: Path, seconds: int) -> None:
 
         def mutate(data: bytes, most: int, seed: int) -> bytes:
             random = Random(seed)
+            if random.random() < 0.3:
+                data = random.choice(seeds)[:most]
             if random.random() < 0.25:
                 return bytes(atheris.Mutate(data, most))
             return bytes(fuzzer.mutate(data, random)[:most])
 
         options = f"-max_total_time={seconds} -timeout={_SECONDS_FOR_ONE} -max_len=65536"
         options += f" -rss_limit_mb={_MEGABYTES} -print_final_stats=1 -verbosity=0"
-        options += f" -report_slow_units={_SECONDS_FOR_ONE}"
+        options += f" -report_slow_units={_SECONDS_FOR_ONE} -len_control=0"
         paths = [f"-artifact_prefix={folder}/fault-", str(folder / "corpus")]
         atheris.Setup([sys.argv[0], *options.split(), *paths], test, custom_mutator=mutate)
         atheris.Fuzz()
@@ -83,7 +88,7 @@ def main() -> None:
         fuzz(options.fuzzer, folder, options.seconds)
     else:
         (folder / "corpus").mkdir(parents=True, exist_ok=True)
-        for old in folder.glob("fault-*"):
+        for old in (*folder.glob("fault-*"), *folder.glob("corpus/seed-*")):
             old.unlink()
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"NETRULE_CACHE_DIR": cache}
