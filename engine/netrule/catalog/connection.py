@@ -16,6 +16,7 @@ from netrule.catalog import log_of
 from netrule.catalog.layout import FORMAT_VERSION, STORE, creation, model_tables, own_tables
 from netrule.database.instances import defaults, lock
 from netrule.errors import NetruleError, error, interruptible
+from netrule.system.interrupts import watched
 from netrule.text.sql import literal
 
 Connection = duckdb.DuckDBPyConnection
@@ -98,7 +99,8 @@ def _connect(bounded: bool) -> Connection:
     # DuckDB makes the folder only if it spills, and removes it when it closes.
     spill = Path(tempfile.gettempdir(), f"netrule-{secrets.token_hex(8)}")
     config = defaults() | {"temp_directory": str(spill)}
-    return duckdb.connect(config=config | ({"memory_limit": _MEMORY_LIMIT} if bounded else {}))
+    config |= {"memory_limit": _MEMORY_LIMIT} if bounded else {}
+    return watched(duckdb.connect(config=config))
 
 
 def _attach(connection: Connection, path: Path | None, options: str) -> None:
