@@ -25,6 +25,7 @@ from netrule.language.library import builtin_library
 from netrule.system.caching import ENGINE_DIGEST, digest
 from netrule.system.collector import collector_paused
 from netrule.system.workers import Progress, Workers
+from netrule.text.plurals import counted
 
 _REPORTED = {"models", "nets", "ops", "blobs", "edges", "ports"}
 """The tables that findings and reports use."""
@@ -76,7 +77,7 @@ class Run:
         passed_over = sum(r.status == "other" and r.raw_path not in used for r in records)
         if not (models or unreadable):
             message = "there is no model here"
-            help = f"{passed_over:,} other files were passed over" if passed_over else None
+            help = f"it passed over {counted(passed_over, 'other file')}" if passed_over else None
             raise NetruleError(
                 *(Diagnostic("no_model", message, Place(str(root)), help) for root in self.roots)
             )

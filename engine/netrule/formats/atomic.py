@@ -16,6 +16,8 @@ from netrule.errors import error, unwritable
 
 Writer = Callable[[BinaryIO], object]
 
+_MOST_OF_A_NAME = 50
+"""Even at four bytes a character, this leaves a hidden name under 255 bytes."""
 _ENDING_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
@@ -90,7 +92,16 @@ def _put_back(place: Path, path: Path) -> None:
 
 
 def _hidden_beside(path: Path, age: str) -> Path:
-    return path.with_name(f".netrule-{age}-{secrets.token_hex(6)}")
+    """After a crash, the end of the name tells which file this is."""
+    return path.with_name(f".netrule-{age}-{secrets.token_hex(6)}-{path.name[-_MOST_OF_A_NAME:]}")
+
+
+def advice_after_crash(folder: Path) -> str | None:
+    """Say how to get the old model back, if a write to `folder` ended between two renames."""
+    if old := sorted(path.name for path in folder.glob(".netrule-old-*")):
+        names = ", ".join(old)
+        return f"a write here was cut short; run it again, or rename the old files back: {names}"
+    return None
 
 
 def _try(action: Callable[[], object]) -> None:

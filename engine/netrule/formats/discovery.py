@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from netrule.errors import Diagnostic, NetruleError, Place, error
 from netrule.formats import strangers
+from netrule.formats.atomic import advice_after_crash
 from netrule.formats.caffe2.file_names import Family, families
 from netrule.formats.files import Files
 from netrule.formats.listing import list_folder, walk
@@ -53,7 +54,7 @@ def open_model(model: Path | bytes, init: Path | bytes | None = None) -> Files:
         raise error("several_models", message, str(model), "name one of these files")
     reasons = [reason for e in entries if e.problem for reason in e.problem.diagnostics]
     help = "for the models in its folders, try `netrule sql 'SELECT path FROM models'` on it"
-    help = help if list_folder(model)[1] else ""
+    help = advice_after_crash(model) or (help if list_folder(model)[1] else "")
     raise NetruleError(
         Diagnostic("no_model", "this folder has no model", Place(str(model)), help), *reasons
     )
