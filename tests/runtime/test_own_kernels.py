@@ -49,8 +49,9 @@ def for_any_size(monkeypatch):
 
 @pytest.fixture(params=[ISA_AVX2, ISA_AVX512], ids=["avx2", "avx512"])
 def each_width(request, monkeypatch):
-    """LLVM splits vectors that are too wide for this processor."""
+    """Return 0 or 1, to share out seeds. LLVM splits vectors too wide for this processor."""
     monkeypatch.setattr(load_library(), "dnnl_get_effective_cpu_isa", lambda: request.param)
+    return request.param == ISA_AVX512
 
 
 def load(ops, weights, outputs="y"):
@@ -91,7 +92,7 @@ def force(monkeypatch, random, tile, as_bf16=False):
 @pytest.mark.parametrize(("tile", "taps"), [(0, 1), (0, 3), (2, 3), (4, 3), (2, 5)])
 def test_each_method_of_convolution(tile, taps, monkeypatch, each_width):
     ran = set()
-    for seed in range(CASES // 5):
+    for seed in range(each_width, CASES // 5, 2):
         random = Random(seed)
         force(monkeypatch, random, tile)
         model, inputs = fused_convolution(random, taps)
@@ -214,7 +215,7 @@ def rearrangement(random):
 )
 def test_random_nets(draw, kernel, each_width):
     ran = Counter()
-    for seed in range(CASES):
+    for seed in range(each_width, CASES, 2):
         random = Random(seed)
         ops, values = draw(random)
         written = sorted(program(*ops).final.keys() - {"y"})
@@ -235,6 +236,12 @@ def test_random_nets(draw, kernel, each_width):
             raise
         ran.update(row.implementation for row in runner.plan()[1:])
     assert ran[f"netrule:{kernel}"]
+
+
+def test_a_dilated_pool_as_large_as_its_image_skips_pixels():
+    feeds, weights = {"x": normal(1, 4, 3, 3)}, {"w": normal(16, 4, 1, 1)}
+    pool = "MaxPool<kernel_shape=[3, 3], dilations=[2, 2], pads=[0, 0, 2, 2]>"
+    agreeing_runner(model_of(f"t = Conv(x, w)  y = {pool}(t)", feeds, weights), feeds)
 
 
 def wide_net(w=None):

@@ -220,6 +220,15 @@ class Code:
             index.value += step
             again.value = index.value < stop
 
+    def by_vector(self, count: Value) -> Iterator[tuple[Value, Mask | None]]:
+        """Loop over `count` floats, with the index of a vector's first and, if needed, its mask."""
+        whole: Operand = 0
+        if not self.processor.has_mask_registers:
+            whole = count // self.lanes * self.lanes
+            yield from ((index, None) for index in self.range(0, whole, self.lanes))
+        for index in self.range(whole, count, self.lanes):
+            yield index, self.first_lanes(count - index)
+
     def word(self, table: Value, index: Operand = 0) -> Value:
         return self.emit(INT, f"load i64, {self._pointer(table + self.value(index) * WORD)}")
 

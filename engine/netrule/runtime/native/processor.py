@@ -21,6 +21,7 @@ class Tile(NamedTuple):
 class Processor:
     lanes: int
     """The floats in a vector."""
+    registers: int
     tiles: Mapping[int, Tile]
     """For panels of so many vectors, best first."""
     cache_bytes: int
@@ -34,12 +35,14 @@ class Processor:
 
 AVX512 = Processor(
     lanes=16,
+    registers=32,
     tiles={4: Tile(6, 1), 3: Tile(8, 1), 5: Tile(5, 1.02), 2: Tile(8, 1.05), 1: Tile(8, 1.3)},
     cache_bytes=700 << 10,
     has_mask_registers=True,
 )
 AVX2 = Processor(
     lanes=8,
+    registers=16,
     tiles={2: Tile(6, 1), 3: Tile(4, 1), 1: Tile(8, 1.5)},
     cache_bytes=350 << 10,
     has_mask_registers=False,

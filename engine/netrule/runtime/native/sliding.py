@@ -73,7 +73,9 @@ def _slide(
     starts = (np.arange(source.batch)[:, None] * source.height + tops) * tap_stride
     scales = np.arange(result.height) * result.width * ITEM_BYTES
     rows = table(starts, first_taps, end_taps, scales)
-    pixels = -(-result.width // -(-result.width // _MOST_PIXELS))
+    # Half of the registers hold a line of the source.
+    most = min(_MOST_PIXELS, host().registers // 2 // window.strides[1])
+    pixels = -(-result.width // -(-result.width // most))
     variant = how, window.kernel[1], window.strides[1], pixels, "slope" in fields
     add_job(
         stage,

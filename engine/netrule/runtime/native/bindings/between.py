@@ -37,7 +37,8 @@ def _pool(stage: Stage, op: Op, shape: Shape) -> View | None:
     if counts_padding and op.args["padding"] == "ceil":
         return None
     sizes = split_layout(stage.shape(op.inputs[0]), op.args["layout"])[2]
-    is_global = window.kernel == sizes and window.output == (1, 1) and not any(window.begins)
+    is_global = (window.kernel, window.output, window.begins) == (sizes, (1, 1), (0, 0))
+    is_global &= window.dilations == (1, 1)
     if is_global:
         window = ONE_PIXEL._replace(kernel=(math.prod(sizes), 1))
     if not sliding.can_slide(window):

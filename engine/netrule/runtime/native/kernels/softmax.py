@@ -24,19 +24,19 @@ def masked_softmax(c: Code) -> None:
     for row in c.range(*c.row(r.items, item, 2)):
         scores, result = (start + row * r.columns * 4 for start in (r.source, r.result))
         mask, largest = r.mask + c.word(r.mask_rows, row), Variable(c.vector(-math.inf))
-        for column in c.range(0, r.columns, c.lanes):
-            part, at = c.first_lanes(r.columns - column), column * 4
+        for column, part in c.by_vector(r.columns):
+            at = column * 4
             x = c.load(scores + at, part) + c.load(mask + at, part)
-            largest.value = part.lanes.choose(x.at_least(largest.value), largest.value)
+            largest.value = (part.lanes.choose(x, -math.inf) if part else x).at_least(largest.value)
         top, total = _across(c, largest.value, Value.at_least), Variable(c.vector(0))
-        for column in c.range(0, r.columns, c.lanes):
-            part, at = c.first_lanes(r.columns - column), column * 4
+        for column, part in c.by_vector(r.columns):
+            at = column * 4
             x = _exp(c, c.load(scores + at, part) + c.load(mask + at, part) - top)
             c.store(result + at, x, part)
-            total.value += part.lanes.choose(x, 0)
+            total.value += part.lanes.choose(x, 0) if part else x
         factor = c.vector(1) / _across(c, total.value, Value.__add__)
-        for column in c.range(0, r.columns, c.lanes):
-            part, at = c.first_lanes(r.columns - column), column * 4
+        for column, part in c.by_vector(r.columns):
+            at = column * 4
             c.store(result + at, c.load(result + at, part) * factor, part)
 
 

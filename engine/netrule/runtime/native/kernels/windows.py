@@ -21,8 +21,8 @@ def slide(c: Code, how: str, taps: int, stride: int, pixels: int, is_leaky: bool
             left = x * stride - r.pad_left
             columns = [left + index for index in range((pixels - 1) * stride + taps)]
             places = [(at.is_index_of(r.width), at * r.source_stride) for at in columns]
-            for channel in c.range(0, r.channels, c.lanes):
-                mask, offset = c.first_lanes(r.channels - channel), channel * 4
+            for channel, mask in c.by_vector(r.channels):
+                offset = channel * 4
                 first = c.load(r.bias + offset if how == "weigh" else r.padding)
                 totals = [Variable(first) for _ in range(pixels)]
                 for y in c.range(first_tap, end_tap):

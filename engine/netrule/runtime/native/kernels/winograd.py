@@ -41,8 +41,7 @@ def spread_tile(c: Code, outputs: int, taps: int, is_bf16: bool) -> None:
     pixels = _pixels(c, image, top - r.pad_top, left - r.pad_left, size)
     starts = [inside.choose(r.source + at * r.source_stride, r.zeros) for inside, at in pixels]
     spread = partial(_spread, transforms(outputs, taps).inputs)
-    for channel in c.range(0, r.channels, c.lanes):
-        mask = c.first_lanes(r.channels - channel)
+    for channel, mask in c.by_vector(r.channels):
         tile = [c.load(start + channel * 4, mask) for start in starts]
         # The processor does not foresee that the next tile is to the right.
         for index, start in enumerate(starts):
@@ -60,8 +59,8 @@ def gather_tile(c: Code, outputs: int, taps: int, is_leaky: bool) -> None:
     size, pixels = outputs + taps - 1, _pixels(c, image, top, left, outputs)
     gather = partial(_gather, transforms(outputs, taps).outputs)
     activate = activation(c, is_leaky)
-    for channel in c.range(0, columns, c.lanes):
-        mask, at, tile = c.first_lanes(columns - channel), sums + channel * 4, []
+    for channel, mask in c.by_vector(columns):
+        at, tile = sums + channel * 4, []
         for _ in range(size * size):
             tile.append(c.load(at))
             at += r.product_stride
