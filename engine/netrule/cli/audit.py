@@ -16,7 +16,7 @@ from netrule.cli.progress import progress_bar
 from netrule.reports import FORMATS, write_report
 from netrule.text.plurals import counted
 
-Format = StrEnum("Format", FORMATS)
+Format = StrEnum("Format", FORMATS)  # type: ignore[misc]
 Severity = StrEnum("Severity", ["error", "warning", "note"])
 
 
@@ -100,11 +100,11 @@ def audit(
         result.save(out, format)
         if not result.passed:
             # So that a CI job's log says why it failed.
-            write_report(result, Format.text, sys.stdout.buffer)
+            write_report(result, "text", sys.stdout.buffer)
         totals = (f"{severity}s: {result.total(severity):,}" for severity in Severity)
         say(f"wrote {out}: {'; '.join(totals)}")
     else:
-        write_report(result, format or Format.text, sys.stdout.buffer)
+        write_report(result, format or "text", sys.stdout.buffer)
     if update_baseline:
         accepted = counted(result.counts.in_baseline, "finding")
         say(f"the baseline now accepts {accepted} in these files")
