@@ -57,6 +57,18 @@ def test_sql_formats():
     assert query("table").out.splitlines()[3] == "SpatialBN  3"
 
 
+@pytest.mark.parametrize(
+    ("columns", "row"),
+    [
+        ("1 a, 2 a, 3 a_1", {"a": 1, "a_1_1": 2, "a_1": 3}),
+        ("[sum(3)] a, {'n': sum(4)} b", {"a": [3], "b": {"n": 4}}),
+    ],
+)
+def test_json_keeps_every_column_and_number(columns, row):
+    result = netrule_command("sql", f"SELECT {columns}", EXAMPLE, "--format", "json")
+    assert json.loads(result.out) == [row]
+
+
 def test_names_stay_text(tmp_path):
     (tmp_path / "net.txt").write_text(r'op { type: "=A1" name: "\033[31m[b]x" output: "y" }')
     query = "sql", "SELECT type, name FROM ops", tmp_path / "net.txt"

@@ -41,7 +41,7 @@ def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
     if format == "table":
         show_table(names, rows)
     elif format == "json":
-        keys = [name if name not in names[:i] else f"{name}_{i}" for i, name in enumerate(names)]
+        keys = _distinct(names)
         lines = (json.dumps(finite(dict(zip(keys, row, strict=True))), default=str) for row in rows)
         print("[" + ",\n ".join(lines) + "]")
     else:
@@ -52,8 +52,23 @@ def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
         sys.stdout.buffer.write(text.getvalue().encode())
 
 
+def _distinct(names: list[str]) -> list[str]:
+    """Give each repeat of a name a suffix that no other column has."""
+    keys: list[str] = []
+    for index, name in enumerate(names):
+        key = name
+        while key in keys or (key != name and key in names):
+            key = f"{key}_{index}"
+        keys.append(key)
+    return keys
+
+
 def _plain(value: Any) -> Any:
     """DuckDB gives sums of integers as decimals."""
     if isinstance(value, Decimal):
         return int(value) if value.as_tuple().exponent == 0 else float(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
     return value
