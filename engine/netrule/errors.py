@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ class Place:
     text: str = ""
 
     def __str__(self) -> str:
-        return ":".join(str(part) for part in (self.path, self.line, self.column) if part)
+        return _unbroken(":".join(str(p) for p in (self.path, self.line, self.column) if p))
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Diagnostic:
 
     def __str__(self) -> str:
         where = f"{self.place}: " if self.place else ""
-        lines = [f"{where}{self.severity}[{self.id}]: {self.message}"]
+        # A line break within quotes is part of a name.
+        message = re.sub(r'"[^"]*"', lambda name: _unbroken(name[0]), self.message)
+        lines = [f"{where}{self.severity}[{self.id}]: {message}"]
         margin = "  "
         if self.place and self.place.text:
             margin = " " * len(str(self.place.line))
@@ -44,6 +47,10 @@ class Diagnostic:
         if self.help:
             lines.append(f"{margin} = help: {self.help}")
         return "\n".join(lines)
+
+
+def _unbroken(text: str) -> str:
+    return text.replace("\n", "\\n")
 
 
 class NetruleError(Exception):

@@ -112,6 +112,8 @@ def test_names_cannot_command_a_terminal(model):
         text = output_of(*arguments)
         assert text
         assert set(text).isdisjoint("\x1b\r\u202e"), arguments
+        assert "\n\\x0d" not in text, "a name's line break starts a line"
+    assert netrule_command("info", model, "--output", "a\nb").err.count("\n") == 1
 
 
 def test_names_stay_text_in_each_format(model, tmp_path, name):

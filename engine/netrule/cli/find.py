@@ -22,7 +22,7 @@ from netrule.cli.options import (
     parse_settings,
 )
 from netrule.cli.output import say, show
-from netrule.text.inert import finite, json_text
+from netrule.text.inert import finite, json_text, one_line
 
 
 def find(
@@ -54,7 +54,8 @@ def find(
         lines = ",\n ".join(json_text(finite(record)) for record in records)
         sys.stdout.buffer.write(f"[{lines}]\n".encode())
     elif found:
-        show("\n".join(f"{match.path}: {match}" if match.path else str(match) for match in found))
+        lines = (f"{match.path}: {match}" if match.path else str(match) for match in found)
+        show("\n".join(map(one_line, lines)))
     matched = len({match.path for match in found} - {None})
     say(f"matches: {len(found):,}; models with a match: {matched:,} of {searched:,}")
 

@@ -14,6 +14,7 @@ from netrule.cli.options import (
     load_model,
 )
 from netrule.cli.output import say, show, show_table
+from netrule.text.inert import one_line
 
 
 def info(
@@ -26,9 +27,10 @@ def info(
     """Show inputs, outputs, op counts, parameters, FLOPs and peak activation memory."""
     loaded = load_model(model, init, inputs, outputs, strict)
     summary = loaded.info()
-    show(
-        f"net:      {summary.path}\n" + f"init net: {summary.init_path}\n" * bool(summary.init_path)
-    )
+    show(one_line(f"net:      {summary.path}"))
+    if summary.init_path:
+        show(one_line(f"init net: {summary.init_path}"))
+    show()
     sides = (("input", summary.inputs), ("output", summary.outputs))
     rows = (
         (side, port.name, str(port.type), port.evidence) for side, ports in sides for port in ports

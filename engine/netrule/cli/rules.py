@@ -21,6 +21,7 @@ from netrule.cli.options import (
 )
 from netrule.cli.output import FOUND, say, show, show_table
 from netrule.errors import error
+from netrule.text.inert import one_line
 
 app = typer.Typer(help="List, test and debug rules.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -106,8 +107,10 @@ def explain(
         show(f"-- {query.keyword} {query.name}, {query.place}\n{query.text}\n")
     titled = [(f"round {number}", step) for number, step in enumerate(result.steps, 1)]
     for title, step in (*titled, *(("in the end", step) for step in result.refused)):
-        matches = (f"  {match}\n    {verdict}" for match, verdict in step.matches)
-        show("\n".join((f"{title}: {step.rule}", *matches, *step.diff, "")))
+        matches = (
+            f"  {one_line(match)}\n    {one_line(verdict)}" for match, verdict in step.matches
+        )
+        show("\n".join((f"{title}: {step.rule}", *matches, *map(one_line, step.diff), "")))
     for finding in result.findings:
         show(finding)
     if result.failure:
