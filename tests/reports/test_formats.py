@@ -120,3 +120,11 @@ def test_sarif_tells_equal_findings_apart(audit):
     artifact = first["locations"][0]["physicalLocation"]["artifactLocation"]
     assert artifact == {"uri": "file:///a%20b/net.pb"}
     assert valid_sarif(with_findings(audit, {}))["results"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "format"), [("my.text.model.CSV", "csv"), ("a.sarif.json", "sarif"), ("csv", "text")]
+)
+def test_the_last_suffix_chooses_the_format(audit, tmp_path, name, format):
+    audit.save(tmp_path / name)
+    assert (tmp_path / name).read_bytes().decode() == report(audit, format)

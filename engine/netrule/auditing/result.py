@@ -124,8 +124,9 @@ class Audit:
         from netrule.reports import FORMATS, write_report
 
         out = Path(path)
-        named = (suffix[1:].lower() for suffix in out.suffixes)
-        chosen = format or next((name for name in named if name in FORMATS), "text")
+        name = out.name.lower().replace(".sarif.json", ".sarif")
+        named = reversed(name.split(".")[1:])
+        chosen = format or next((suffix for suffix in named if suffix in FORMATS), "text")
         write_files({out: lambda file: write_report(self, chosen, file)}, self.sources)
 
     def total(self, severity: str) -> int:
