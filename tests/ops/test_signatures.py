@@ -1,5 +1,7 @@
 import json
 
+import onnx
+
 from netrule.formats.discovery import open_model
 from netrule.graph.signatures import builtin_signatures, count_range
 from support.op_nets import op
@@ -27,6 +29,24 @@ def test_arity_and_in_place_pairs_are_ones_that_caffe2_allows():
         if set(spelling.enforced) != set(map(tuple, schema["inplace_enforced"])):
             faults.append((type, "enforced"))
     assert faults == []
+
+
+def test_the_attributes_that_onnx_requires_are_required():
+    faults = {
+        (schema.name, name)
+        for signature in builtin_signatures().values()
+        for spelling in signature.spellings["onnx"]
+        for schema in _onnx_schemas(spelling)
+        for name, attribute in schema.attributes.items()
+        if attribute.required and name not in spelling.requires
+    }
+    assert faults == set()
+
+
+def _onnx_schemas(spelling):
+    opsets = range(spelling.since, int(min(spelling.until, onnx.defs.onnx_opset_version())) + 1)
+    for type in spelling.types:
+        yield from (onnx.defs.get_schema(type, n) for n in opsets if onnx.defs.has(type, n))
 
 
 def test_arguments_can_forbid_running_in_place():
