@@ -35,11 +35,10 @@ def size_clashes(graph: Graph, types: Sequence[TensorType]) -> Iterator[tuple[in
 
 def _faults(pairs: _Pairs) -> Iterator[str]:
     for pair in pairs:
-        match pair:
-            case str(fault):
-                yield fault
-            case what, int(found), int(wanted) if found != wanted:
-                yield f"{what} differ: {found} and {wanted}"
+        if isinstance(pair, str):
+            yield pair
+        elif pair[1] != pair[2] and isinstance(pair[1], int) and isinstance(pair[2], int):
+            yield "{} differ: {} and {}".format(*pair)
 
 
 def _values(type: TensorType) -> tuple[Dim, ...]:
