@@ -78,3 +78,14 @@ def test_a_finding_has_the_same_fingerprint_in_an_ascii_locale(tmp_path):
     result = subprocess.run(command, capture_output=True, env=os.environ | locale)
     assert "é".encode() in result.stdout
     assert result.stdout == netrule_command(*arguments).data
+
+
+def test_another_encoding_is_named_as_the_cause(tmp_path, monkeypatch):
+    with pytest.raises(netrule.NetruleError, match=r"1:7: .*this string is not UTF-8"):
+        netrule.load(f'name: "café" {SOUND_TEXT}'.encode("cp1252"))
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "net.pbtxt", SOUND_TEXT)
+    write(tmp_path / "pyproject.toml", '[tool.netrule]\nfail-on = "note"\n'.encode("utf-16"))
+    assert (
+        "pyproject.toml: error[bad_config]: this is not UTF-8" in netrule_command("audit", ".").err
+    )

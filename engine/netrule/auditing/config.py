@@ -50,9 +50,9 @@ def find_config(paths: Sequence[Path]) -> Config:
             if os.path.isfile(folder / FILE_NAME):  # noqa: PTH113 (Path's raises if it may not look)
                 return read_config(folder / FILE_NAME)
             project = folder / _PROJECT_FILE
-            # Another tool's mistakes are no concern of ours, unless the file speaks to us.
+            # Another tool's mistakes are no concern of ours, unless it names us, even in UTF-16.
             is_readable = os.access(project, os.R_OK) and project.is_file()
-            is_ours = is_readable and b"netrule" in project.read_bytes()
+            is_ours = is_readable and b"netrule" in project.read_bytes().replace(b"\0", b"")
             if is_ours and (keys := _keys(project)) is not None:
                 return _checked(keys, project)
     return Config()

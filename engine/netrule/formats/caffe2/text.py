@@ -39,7 +39,11 @@ def parse(data: bytes, path: str, message: str = "NetDef") -> Any:
         source = text.split("\n")[line - 1] if line else ""
         cause = re.sub(r"^\d+(:\d+)? : ", "", str(problem)).removeprefix(f"'{source}': ")
         place = Place(path, line, column, text=source if column and len(source) < 200 else "")
-        raise error("bad_text_net", f"this is not a valid text NetDef: {cause}", place) from None
+        help = None
+        if "surrogates not allowed" in cause:
+            cause, help = "this string is not UTF-8", "save the file as UTF-8"
+        cause = f"this is not a valid text NetDef: {cause}"
+        raise error("bad_text_net", cause, place, help) from None
 
 
 def op_lines(data: bytes) -> list[int]:
