@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
 from benchmarks.measuring import NETRULE, Measure, Options, measure, print_header, print_row
 from sample_models import write_models
 
-_RUNS = 3
+_RUNS = 2
+_OPS = (20, 100)
 _PATTERNS = ("t = Conv(x, ...), y = Relu(t)", "t = Softmax(x), y = MatMul(t, v)")
 _PEER = """
 import pathlib, sys, time, onnx
@@ -23,9 +25,9 @@ _AUDIT = """
 import sys, time
 from netrule import audit
 start = time.perf_counter()
-result = audit(sys.argv[1], db=sys.argv[2] or None)
+result = audit(sys.argv[1])
 print(time.perf_counter() - start)
-assert result.passed and len(result.models) == int(sys.argv[3])
+assert result.passed and len(result.models) == int(sys.argv[2])
 """
 _FIND = """
 import json, sys, time
@@ -42,9 +44,15 @@ print(json.dumps([len(found), min(times[1:])]))
 def run(options: Options) -> None:
     count = 100 if options.quick else 1000
     tree, db = options.scratch / "models", options.scratch / "models.duckdb"
-    paths = write_models(tree, count)
-    os.sync()
-    _beside_peer(tree, db, count)
+    caption = f"{count:,} models of 4 MB. A speed-up is over the peer's loop, without its imports."
+    titles = "`onnx.load` and `check_model`", "First audit", "With `--db`", "Repeat", "In Python"
+    print_header(caption, "Ops in a model", "Files", *titles)
+    for ops in _OPS:
+        shutil.rmtree(tree, ignore_errors=True)
+        paths = write_models(tree, count, ops=ops)
+        os.sync()
+        _beside_peer(paths, db, ops, on_disk=True)
+        _beside_peer(paths, db, ops, on_disk=False)
     # Links stand for the further models, since 10,000 would take 40 GB.
     for copy in range(11):
         (folder := options.scratch / "many" / str(copy)).mkdir(parents=True)
@@ -53,34 +61,33 @@ def run(options: Options) -> None:
     _at_scale(options.scratch / "many", db, count)
 
 
-def _first(command: list[object], db: Path, runs: int = _RUNS) -> Measure:
-    results = []
-    for _ in range(runs):
-        db.unlink(missing_ok=True)
-        results.append(measure(command))
-    return min(results)
+def _beside_peer(paths: list[Path], db: Path, ops: int, on_disk: bool) -> None:
+    def best(*command: object, is_repeat: bool = False) -> Measure:
+        results = []
+        for _ in range(_RUNS):
+            if not is_repeat:
+                db.unlink(missing_ok=True)
+            for path in paths:
+                _set_cached(path, not on_disk)
+            results.append(measure(command))
+        return min(results)
+
+    tree = paths[0].parent
+    loop = float(best(sys.executable, "-c", _PEER, tree).output)
+    call = float(best(sys.executable, "-c", _AUDIT, tree, len(paths)).output)
+    plain = *NETRULE, "audit", tree
+    commands = best(*plain), best(*plain, "--db", db), best(*plain, "--db", db, is_repeat=True)
+    times = (f"{s:.2f} s, {loop / s:.1f}x" for s in (*(c.seconds for c in commands), call))
+    print_row(f"about {ops}", "on disk" if on_disk else "in memory", f"{loop:.2f} s", *times)
 
 
-def _beside_peer(tree: Path, db: Path, count: int) -> None:
-    peer = measure([sys.executable, "-c", _PEER, tree], _RUNS)
-    loop = float(peer.output)
-    caption = f"{count:,} models of 4 MB, with all default checks, against the peer's loop alone."
-    print_header(caption, "Job", "Command", "Speed-up", "Python", "Speed-up")
-    print_row("`onnx.load` and `check_model`", peer, None, f"{loop:.3g} s", None)
-
-    def row(job: str, command: Measure, call: Measure | None) -> None:
-        seconds = float(call.output) if call else None
-        in_python = (f"{seconds:.3g} s", f"{loop / seconds:.1f}") if seconds else (None, None)
-        print_row(job, command, f"{loop / command.seconds:.1f}", *in_python)
-
-    plain: list[object] = [*NETRULE, "audit", tree]
-    kept, call = [*plain, "--db", db], [sys.executable, "-c", _AUDIT, tree]
-    row("First audit", measure(plain, _RUNS), measure([*call, "", count], _RUNS))
-    empty_cache = ["env", f"NETRULE_CACHE_DIR={db.with_name('cache')}"]
-    row("The same, with no rules compiled yet", measure([*empty_cache, *plain]), None)
-    row("The same, with `--jobs 1`", measure([*plain, "--jobs", 1]), None)
-    row("First audit with `--db`", _first(kept, db), _first([*call, db, count], db))
-    row("Repeat", measure(kept, _RUNS), measure([*call, db, count], _RUNS))
+def _set_cached(path: Path, is_cached: bool) -> None:
+    """Put a file in the system's cache, or take it out."""
+    with path.open("rb") as file:
+        if is_cached:
+            file.read()
+        else:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _at_scale(many: Path, db: Path, count: int) -> None:
@@ -89,7 +96,8 @@ def _at_scale(many: Path, db: Path, count: int) -> None:
     for copies in (1, 10):
         plain: list[object] = [*NETRULE, "audit", *(many / str(n) for n in range(copies))]
         kept = [*plain, "--db", db]
-        times = (measure(plain), _first(kept, db, runs=1), measure(kept))
+        db.unlink(missing_ok=True)
+        times = (measure(plain), measure(kept), measure(kept))
         print_row(f"{copies * count:,}", *times, f"{db.stat().st_size / 1e6:,.0f} MB")
     measure([*NETRULE, "audit", many, "--db", db])
     query = [*NETRULE, "sql", "SELECT count(*) FROM ops", db, "--format", "csv"]
