@@ -89,3 +89,8 @@ def test_another_encoding_is_named_as_the_cause(tmp_path, monkeypatch):
     assert (
         "pyproject.toml: error[bad_config]: this is not UTF-8" in netrule_command("audit", ".").err
     )
+
+
+def test_a_date_that_python_cannot_hold(tmp_path):
+    path = write(tmp_path / "net.pbtxt", SOUND_TEXT)
+    assert "cast that column" in netrule_command("sql", "SELECT 'infinity'::DATE", path).err

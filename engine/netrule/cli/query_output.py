@@ -35,9 +35,11 @@ def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
         sys.stdout.buffer.write(buffer.getbuffer())
         return
     names = table.column_names
-    rows = zip(
-        *([_plain(value) for value in column.to_pylist()] for column in table.columns), strict=True
-    )
+    try:
+        rows = zip(*([*map(_plain, column.to_pylist())] for column in table.columns), strict=True)
+    except (OverflowError, ValueError) as problem:
+        message = f"the result has a value that Python cannot hold: {problem}"
+        raise error("bad_query", message, help="cast that column to VARCHAR") from None
     if format == "table":
         show_table(names, rows)
     elif format == "json":

@@ -18,6 +18,7 @@ Writer = Callable[[BinaryIO], object]
 
 _MOST_OF_A_NAME = 50
 """Even at four bytes a character, this leaves a hidden name under 255 bytes."""
+_STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 _ENDING_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
@@ -51,6 +52,10 @@ def write_files(files: Mapping[Path, Writer], sources: Collection[Path] = ()) ->
 
 
 def _check_place(path: Path, sources: Collection[Path]) -> None:
+    if _is_stream(path):
+        message = "netrule writes only to files"
+        help = "without -o, a report goes to standard output"
+        raise error("unwritable_file", message, str(path), help)
     if not path.exists():
         return
     if any(source.exists() and path.samefile(source) for source in sources):
@@ -58,6 +63,12 @@ def _check_place(path: Path, sources: Collection[Path]) -> None:
         raise error("output_is_input", message, str(path), "choose another output")
     if not path.is_file():
         raise error("unwritable_file", "this exists, and is not a regular file", str(path))
+
+
+def _is_stream(path: Path) -> bool:
+    """/dev/stdout is a link that may lead to a regular file, and a rename would destroy it."""
+    target = path.absolute().parent / path.readlink() if path.is_symlink() else path
+    return str(path) == "-" or target.parent in _STREAM_FOLDERS
 
 
 def _write_draft(draft: Path, path: Path, write: Writer) -> None:
