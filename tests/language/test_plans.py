@@ -36,7 +36,13 @@ def session_on(*models, compiler=None):
         ("t = Tanh(x), Mul(t, const k)", False),
         ("t = Relu(x), not Sigmoid(t)", False),
         ("Relu(x), Conv(x, ...) or true", False),
-        ("op: *(const inputs...)", True),
+        ("Tanh(const k)", True),
+        ("reshapes(_, x, y)", True),
+        ("t = Tanh(x), channel_operand(_, t, _, _, _)", False),
+        ("t = Relu(x), channel_operand(_, t, _, _, _)", True),
+        ("per_channel(_, x, t), per_channel(_, t, y)", True),
+        ("dead_ops(op)", True),
+        ("op: Relu, not dead_ops(op)", False),
         ('models(format="onnx")', True),
         ('models(format="caffe2")', False),
         ("first = min(op for op: Conv), first != none", True),
@@ -60,7 +66,7 @@ def test_a_type_matches_an_op_that_does_not_fit_its_signature():
 
 def test_a_query_is_skipped_once_a_relation_that_it_needs_is_empty():
     session = session_on(NET)
-    query, _ = session.compiler.pattern("duplicate(copy, original), copy.position > 0")
+    query, _ = session.compiler.pattern("trains(op), op.position > 0")
     assert session.may_match(query.needs)
     assert session.rows(query) is None
 
@@ -127,5 +133,5 @@ def test_a_recursion_reads_tables_that_stay_current():
     assert (len(session.rows(plain)), len(session.rows(recursive))) == (3, 3)
     listing = "SELECT table_name FROM duckdb_tables()"
     assert ("edges",) in session.database.connection.execute(listing).fetchall()
-    session.database.show([read_listing("x = input([1])\ny = Relu(x)\nz = Abs(y)").graph])
+    session.database.show(read_listing("x = input([1])\ny = Relu(x)\nz = Abs(y)").graph)
     assert (len(session.rows(plain)), len(session.rows(recursive))) == (1, 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 
 from netrule.catalog.connection import Connection, execute
@@ -34,7 +34,11 @@ class CatalogTables:
         execute(self.connection, statement)
 
     def provide(
-        self, names: Iterable[str], shapes: bool = True, structure: bool = True, loops: bool = False
+        self,
+        names: Iterable[str],
+        shapes: bool = True,
+        named: Set[str] | None = None,
+        loops: bool = False,
     ) -> None:
         for name in names:
             if name in self._provided:

@@ -14,8 +14,9 @@ from netrule.graph.program import Program
 from netrule.graph.spill import loaded
 from netrule.graph.to_program import to_program
 from netrule.text.plurals import counted
+from netrule.verify.differences import difference, is_void
 from netrule.verify.runs import Feed, sample_feeds
-from netrule.verify.values import difference, is_void, numpy_runner
+from netrule.verify.values import numpy_runner
 
 _MOST_REASONS = 5
 

@@ -70,26 +70,27 @@ def offsets(counts: Array) -> Array:
     return np.append(0, np.cumsum(counts)).astype(np.int32)
 
 
-def type_columns(types: Sequence[TensorType], table: str) -> Columns:
-    """Return those of a table's columns that describe a type."""
-    distinct, chosen = coded(types)
-    wanted, columns = tables()[table].columns, shape_columns([type.shape for type in distinct])
-    columns["dtype"] = array([type.dtype for type in distinct], "VARCHAR")
-    for name in wanted.keys() & {"elements", "bytes"}:
-        columns[name] = sizes(map(attrgetter(name), distinct))
-    return taken({name: columns[name] for name in columns if name in wanted}, chosen)
+def type_column(types: Sequence[TensorType], name: str) -> pa.Array:
+    """Return one of the columns that describe a type."""
+    if name == "dtype":
+        return array([type.dtype for type in types], "VARCHAR")
+    if name in ("elements", "bytes"):
+        return sizes(map(attrgetter(name), types))
+    return shape_column([type.shape for type in types], name)
 
 
-def shape_columns(shapes: Sequence[tuple[Dim, ...] | None]) -> Columns:
+def shape_column(shapes: Sequence[tuple[Dim, ...] | None], name: str) -> pa.Array:
+    """Return the column `rank`, `shape` or `dims`."""
     rank = ids(NONE if shape is None else len(shape) for shape in shapes)
+    if name == "rank":
+        return unless_none(rank)
     dims, chosen = coded(list(chain.from_iterable(filter(None, shapes))))
-    texts = array([None if dim is None else str(dim) for dim in dims], "VARCHAR")
+    if name == "shape":
+        values = sizes(dims)
+    else:
+        values = array([None if dim is None else str(dim) for dim in dims], "VARCHAR")
     starts, is_unknown = pa.array(offsets(np.maximum(rank, 0))), pa.array(rank == NONE)
-    return {
-        "rank": unless_none(rank),
-        "shape": pa.ListArray.from_arrays(starts, sizes(dims).take(chosen), mask=is_unknown),
-        "dims": pa.ListArray.from_arrays(starts, texts.take(chosen), mask=is_unknown),
-    }
+    return pa.ListArray.from_arrays(starts, values.take(chosen), mask=is_unknown)
 
 
 def value_columns(entries: Sequence[tuple[str, Any, str]]) -> Columns:

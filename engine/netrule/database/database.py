@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from typing import Protocol
 
 import duckdb
+import pyarrow as pa
 
+from netrule.database.blob_types import BlobTypes
 from netrule.database.contents import Contents, GraphContents
-from netrule.database.instances import connect, connect_to_shared
-from netrule.database.on_demand import copy_table, create_all, inferred_types
+from netrule.database.instances import connect, connect_to_shared, is_worth_threads
 from netrule.database.rows import table_of
-from netrule.database.statements import view_statement
+from netrule.database.statements import copy_table, view_statement
 from netrule.graph.graph import Graph
 from netrule.graph.tables import tables
-from netrule.graph.tensors import TensorType
 from netrule.text.sql import words
 
-_OPS_WORTH_THREADS = 50_000
+_BY_COLUMN = ("models", "ops", "blobs")
+"""The tables that are wide, and of which each query reads little."""
 
 
 class Shown(Protocol):
@@ -34,7 +35,7 @@ class Shown(Protocol):
     def execute(self, statement: str) -> None: ...
 
     def provide(
-        self, names: Iterable[str], shapes: bool, structure: bool = True, loops: bool = False
+        self, names: Iterable[str], shapes: bool, named: Set[str] | None = None, loops: bool = False
     ) -> None: ...
 
 
@@ -43,94 +44,78 @@ class Database:
 
     def __init__(self, graphs: Sequence[Graph], locked: bool) -> None:
         self.graphs, self._locked = graphs, locked
-        self.contents: Contents = GraphContents(graphs)
-        self._types: list[Sequence[TensorType]] | None = None
-        self._filled: set[str] = set()
+        self.contents = GraphContents(graphs)
+        self._types: BlobTypes | None = None
+        self._shown: set[str] = set()
         self._views: set[str] = set()
         self._copied: set[str] = set()
-        self._has_shapes = self._has_structure = False
 
     @cached_property
     def connection(self) -> duckdb.DuckDBPyConnection:
-        if self._locked and not self._is_large:
+        if self._locked and not is_worth_threads(self.graphs):
             return connect_to_shared()
         return connect(self._locked, threads=True)
 
-    @property
-    def _is_large(self) -> bool:
-        return sum(len(graph.ops) for graph in self.graphs) >= _OPS_WORTH_THREADS
-
-    def show(self, graphs: Sequence[Graph], same_types: bool = False) -> None:
-        """Show other graphs. With `same_types`, each blob id keeps the type inferred for it."""
-        self.graphs, self.contents = graphs, GraphContents(graphs)
-        self._filled.clear()
-        if not same_types:
-            self._types = None
+    def show(self, graph: Graph, same_types: bool = False) -> None:
+        """Show another graph. With `same_types`, each blob id keeps the type inferred for it."""
+        self.graphs, self.contents = [graph], GraphContents([graph])
+        self._shown.clear()
+        kept = self._types if same_types else None
+        self._types = kept and kept.extended(graph.blobs.tensor)
 
     def execute(self, statement: str) -> None:
         # DuckDB refuses further work on a connection while a result is unread.
         self.connection.execute(statement).fetchall()
 
     def provide(
-        self, names: Iterable[str], shapes: bool, structure: bool = True, loops: bool = False
+        self, names: Iterable[str], shapes: bool, named: Set[str] | None = None, loops: bool = False
     ) -> None:
         """Make tables and views current. With `shapes`, `blobs` has the types of activations.
 
-        Without `structure`, that column of `models` may be NULL. `loops` is for a recursion.
+        With `named`, the tables may lack all other columns. `loops` is for a recursion.
         """
-        if structure and not self._has_structure:
-            self._filled.discard("models")
-        if shapes and not self._has_shapes:
-            self._filled.discard("blobs")
         for name in names:
             table = tables()[name]
             if table.sql is None:
-                if loops and name not in self._copied:
-                    self.connection.unregister(name)
-                    self._copied.add(name)
-                    self._filled.discard(name)
-                if name not in self._filled:
-                    self._fill(name, shapes, structure)
+                if name == "blobs" and shapes and self._types is None:
+                    self._infer_types()
+                self._fill(name, named if name in _BY_COLUMN else None, loops)
                 continue
-            named = words(table.sql)
-            self.provide(named & tables().keys(), shapes, "structure" in named, loops)
+            self.provide(words(table.sql) & tables().keys(), shapes, words(table.sql), loops)
             if name not in self._views:
                 self.execute(view_statement(table, "TEMP"))
                 self._views.add(name)
 
-    def provide_all(self) -> None:
-        """Make every table and view, with its comments, in an instance for a user's own SQL."""
-        self.connection = connect(self._locked, self._is_large)
-        create_all(self.connection, self.graphs)
-        self._filled, self._views, self._copied = set(tables()), set(tables()), set(tables())
-        self._has_shapes = self._has_structure = True
+    def _infer_types(self) -> None:
+        self._types = BlobTypes.inferred(self.graphs)
+        # Queries that are yet to run count on the columns that it had.
+        if (untyped := self.contents.built.pop("blobs", None)) is not None:
+            self._build("blobs", {*untyped.column_names})
 
-    def _fill(self, name: str, shapes: bool, structure: bool) -> None:
-        types = None
-        if name == "models":
-            self._has_structure |= structure
-        if name == "blobs":
-            self._has_shapes = shapes or self._types is not None
-            types = self._inferred() if self._has_shapes else types
-        rows = table_of(self.graphs, name, types, self._has_structure)
+    def _fill(self, name: str, named: Set[str] | None, loops: bool) -> None:
+        self._build(name, named)
         # DuckDB can read Arrow in place, but would do so again at each step of a recursion.
+        if loops and name not in self._copied:
+            self.connection.unregister(name)
+            self._copied.add(name)
+        elif name in self._shown:
+            return
         if name in self._copied:
-            copy_table(self.connection, f"TEMP TABLE {name}", rows)
+            copy_table(self.connection, f"TEMP TABLE {name}", self.contents.built[name])
         else:
-            self.connection.register(name, rows)
-        self._filled.add(name)
+            self.connection.register(name, self.contents.built[name])
+        self._shown.add(name)
 
-    def _inferred(self) -> list[Sequence[TensorType]]:
-        if self._types is None:
-            self._types = inferred_types(self.graphs)
-        stale = any(len(t) < len(g.blobs) for t, g in zip(self._types, self.graphs, strict=True))
-        if stale:
-            self._types = [
-                _with_new_weights(*pair) for pair in zip(self._types, self.graphs, strict=True)
-            ]
-        return self._types
+    def _build(self, name: str, named: Set[str] | None) -> None:
+        """Add the columns that a table lacks, keeping the schema's order."""
+        built, columns = self.contents.built, tables()[name].columns
+        have = _by_name(built[name]) if name in built else {}
+        wanted = columns.keys() if named is None else {"model", *(columns.keys() & named)}
+        if lacking := wanted - have.keys():
+            have |= _by_name(table_of(self.graphs, name, self._types, lacking))
+            built[name] = pa.table({column: have[column] for column in columns if column in have})
+            self._shown.discard(name)
 
 
-def _with_new_weights(types: Sequence[TensorType], graph: Graph) -> list[TensorType]:
-    new = graph.blobs.tensor[len(types) :]
-    return [*types, *(tensor.type if tensor else TensorType() for tensor in new)]
+def _by_name(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(table.column_names, table.columns, strict=True))

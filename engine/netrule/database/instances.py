@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from netrule.system.address_space import thread_limit
 
+if TYPE_CHECKING:
+    from netrule.graph.graph import Graph
+
 MAX_QUERY_SECONDS = 120
 """How long one query of a rule may run."""
 
+_OPS_WORTH_THREADS = 50_000
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 _NO_SPILL = {"temp_directory": ""}
 _ONE_THREAD = {"threads": 1, "async_threads": 0}
@@ -26,6 +31,10 @@ def connect(locked: bool, threads: bool) -> duckdb.DuckDBPyConnection:
     if not locked:
         return duckdb.connect(config=defaults())
     return duckdb.connect(config=defaults() | ({} if threads else _ONE_THREAD) | lock() | _NO_SPILL)
+
+
+def is_worth_threads(graphs: Iterable[Graph]) -> bool:
+    return sum(len(graph.ops) for graph in graphs) >= _OPS_WORTH_THREADS
 
 
 def defaults() -> dict[str, Any]:

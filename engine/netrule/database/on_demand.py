@@ -7,7 +7,7 @@ later query on the connection, however it names a table, can find it unfilled.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import cache, partial
 from typing import Any
 
@@ -16,11 +16,13 @@ import numpy as np
 import pyarrow as pa
 
 from netrule import inspection
+from netrule.database.blob_types import BlobTypes
+from netrule.database.contents import GraphContents
+from netrule.database.instances import connect, is_worth_threads
 from netrule.database.rows import table_of
-from netrule.database.statements import comment_statements, view_statement
+from netrule.database.statements import comment_statements, copy_table, view_statement
 from netrule.graph.graph import Graph
 from netrule.graph.tables import SHAPE_COLUMNS, tables
-from netrule.graph.tensors import TensorType
 from netrule.text.sql import identifier
 
 Fill = Callable[[], pa.Table]
@@ -29,8 +31,24 @@ _COSTLY = ("costs", "metadata", *inspection.TABLES)
 """The tables that need shapes, weights or another pass over the file."""
 
 
-def create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) -> None:
-    """Make every table and view, with its comments."""
+class WholeDatabase:
+    """An instance of its own, which has every table and view, with its comments."""
+
+    def __init__(self, graphs: Sequence[Graph], locked: bool) -> None:
+        self.connection = connect(locked, is_worth_threads(graphs))
+        self.contents = GraphContents(graphs)
+        _create_all(self.connection, graphs)
+
+    def execute(self, statement: str) -> None:
+        self.connection.execute(statement).fetchall()
+
+    def provide(
+        self, names: Iterable[str], shapes: bool, named: Set[str] | None = None, loops: bool = False
+    ) -> None:
+        """Do nothing, since all is there."""
+
+
+def _create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) -> None:
     connection.execute("BEGIN; CREATE SCHEMA netrule").fetchall()
     statements = []
     # No function holds a reference to the connection, which would then never be freed.
@@ -41,10 +59,10 @@ def create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) -
         elif name in _COSTLY or table.on_request:
             _lazy_table(connection, name, partial(table_of, graphs, name))
         elif name == "blobs":
-            ready = table_of(graphs, name).drop_columns(sorted(SHAPE_COLUMNS))
+            ready = table_of(graphs, name, None, table.columns.keys() - SHAPE_COLUMNS)
             _lazy_columns(connection, name, ready, partial(_blobs_with_shapes, graphs))
         elif name == "models":
-            ready = table_of(graphs, name, structure=False).drop_columns("structure")
+            ready = table_of(graphs, name, None, table.columns.keys() - {"structure"})
             _lazy_columns(connection, name, ready, partial(table_of, graphs, name))
         else:
             copy_table(connection, f"TABLE {name}", table_of(graphs, name))
@@ -53,20 +71,8 @@ def create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) -
     connection.execute(";".join([*statements, "COMMIT"])).fetchall()
 
 
-def inferred_types(graphs: Sequence[Graph]) -> list[Sequence[TensorType]]:
-    from netrule.ops.summary import blob_types
-
-    return [blob_types(graph) for graph in graphs]
-
-
 def _blobs_with_shapes(graphs: Sequence[Graph]) -> pa.Table:
-    return table_of(graphs, "blobs", inferred_types(graphs))
-
-
-def copy_table(connection: duckdb.DuckDBPyConnection, target: str, rows: pa.Table) -> None:
-    connection.register("new_rows", rows)
-    connection.execute(f"CREATE OR REPLACE {target} AS FROM new_rows").fetchall()
-    connection.unregister("new_rows")
+    return table_of(graphs, "blobs", BlobTypes.inferred(graphs), SHAPE_COLUMNS)
 
 
 def _lazy_table(connection: duckdb.DuckDBPyConnection, name: str, fill: Fill) -> None:
@@ -86,7 +92,7 @@ def _lazy_table(connection: duckdb.DuckDBPyConnection, name: str, fill: Fill) ->
 def _lazy_columns(
     connection: duckdb.DuckDBPyConnection, name: str, ready: pa.Table, fill: Fill
 ) -> None:
-    """Show table `name`. `ready` has some of its columns, and `fill` gives the same rows whole."""
+    """Show table `name`. `ready` has some of its columns, and `fill` gives the others."""
     numbered = ready.append_column("id", pa.array(np.arange(len(ready))))
     copy_table(connection, f"TABLE netrule.{name}_rows", numbered)
     filled, selected = _once(fill), []

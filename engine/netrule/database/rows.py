@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -13,17 +13,18 @@ import pyarrow as pa
 from netrule import inspection
 from netrule.database import arrow
 from netrule.database.arrow import Columns
+from netrule.database.blob_types import BlobTypes
 from netrule.graph.columns import NONE, coded, ids, objects, ranks, roots, sums
 from netrule.graph.graph import Edges, Form, Graph, Role
 from netrule.graph.settings import Placement, Settings
+from netrule.graph.structure import structures
 from netrule.graph.tables import ENTITY_TABLES, MODEL_SHIFT, tables
-from netrule.graph.tensors import UNKNOWN, Array, SizesType, TensorType
+from netrule.graph.tensors import Array
 from netrule.graph.union import union
 from netrule.system.collector import collector_paused
 
 _DEVICE = ("device_type", "device_id", "node_name")
-
-Types = Sequence[Sequence[TensorType]]
+_TYPE_COLUMNS = ("dtype", "rank", "shape", "dims", "elements", "bytes")
 
 
 def empty_table(name: str) -> pa.Table:
@@ -35,56 +36,54 @@ def tables_of(
     graphs: Sequence[Graph], numbers: Sequence[int], names: Iterable[str]
 ) -> dict[str, pa.Table]:
     """Return tables of the models with these numbers, with inferred shapes, each in one chunk."""
-    from netrule.ops.summary import blob_types
-
-    if not graphs:
-        return {name: empty_table(name) for name in names}
     names = list(names)
-    rows = _Rows(graphs, numbers, [blob_types(g) for g in graphs] if "blobs" in names else None)
+    rows = _Rows(graphs, numbers, BlobTypes.inferred(graphs) if "blobs" in names else None)
     return {name: rows.table(name) for name in names}
 
 
 def table_of(
-    graphs: Sequence[Graph], name: str, types: Types | None = None, structure: bool = True
+    graphs: Sequence[Graph],
+    name: str,
+    types: BlobTypes | None = None,
+    columns: Container[str] | None = None,
 ) -> pa.Table:
-    """Return one table of models 0, 1 and so on.
+    """Return one table of models 0, 1 and so on, or only some of its columns.
 
-    Without `types`, only stored tensors have one. Without `structure`, that column is NULL.
+    Where `types` does not reach, only stored tensors have one.
     """
-    if not graphs:
-        return empty_table(name)
-    return _Rows(graphs, range(len(graphs)), types, structure).table(name)
+    return _Rows(graphs, range(len(graphs)), types).table(name, columns)
 
 
 class _Rows:
-    """A method builds each table, from the union of the graphs and with the ids of that union."""
+    """A method builds each table, from the union of the graphs and with the ids of that union.
+
+    It gives a costly column as a function, which is called only if that column is wanted.
+    """
 
     def __init__(
-        self,
-        graphs: Sequence[Graph],
-        numbers: Sequence[int],
-        types: Types | None,
-        structure: bool = True,
+        self, graphs: Sequence[Graph], numbers: Sequence[int], types: BlobTypes | None
     ) -> None:
-        self.graphs, self.numbers = graphs, ids(numbers)
-        self.types, self.structure = types, structure
+        self.graphs, self.numbers, self._known_types = graphs, ids(numbers), types or BlobTypes()
         self._known_ids: dict[str, Array] = {}
 
     @cached_property
     def graph(self) -> Graph:
         return union(self.graphs)
 
-    def table(self, name: str) -> pa.Table:
+    def table(self, name: str, wanted: Container[str] | None = None) -> pa.Table:
+        specs = {n: s for n, s in tables()[name].columns.items() if wanted is None or n in wanted}
+        if not self.graphs:
+            return empty_table(name).select(list(specs))
         build = getattr(self, f"_{name}", None)
         columns: Columns = build() if build else self._graph_by_graph(name)
         arrays = []
-        for column, spec in tables()[name].columns.items():
-            values = columns[column]
+        for column, spec in specs.items():
+            values = columns[column]() if callable(columns[column]) else columns[column]
             if spec.type in ENTITY_TABLES and column != "model":
                 is_shifted = isinstance(values, pa.Array)
                 values = values if is_shifted else arrow.unless_none(self._ids(spec.type)[values])
             arrays.append(arrow.array(values, spec.sql_type))
-        return pa.Table.from_arrays(arrays, schema=arrow.schema(name))
+        return pa.Table.from_arrays(arrays, list(specs))
 
     def _ids(self, entity: str) -> Array:
         """Return the id in the tables of each row of the graphs, and a spare NONE."""
@@ -119,27 +118,24 @@ class _Rows:
         return columns
 
     def _models(self) -> Columns:
-        from netrule.graph.structure import structures
-
         graph, count = self.graph, len(self.graphs)
         model_of_net = np.repeat(np.arange(count), [len(own.nets) for own in self.graphs])
         stated = [_stated(own, "models") for own in self.graphs]
-        columns: Columns = {
-            name: [own.get(name, [None])[0] for own in stated]
-            for name in tables()["models"].columns
-        }
         blobs, ops = graph.blobs, graph.ops
-        weights = np.flatnonzero(blobs.alive & (blobs.role == Role.WEIGHT) & ~blobs.omitted)
-        sizes = objects(tensor and tensor.type.elements for tensor in blobs.tensor[weights])
-        if self.structure:
-            columns["structure"] = structures(graph, model_of_net, count)
-        return columns | {
+
+        def parameters() -> pa.Array:
+            weights = np.flatnonzero(blobs.alive & (blobs.role == Role.WEIGHT) & ~blobs.omitted)
+            sizes = objects(tensor and tensor.type.elements for tensor in blobs.tensor[weights])
+            return arrow.sizes(sums(sizes, model_of_net[blobs.net[weights]], count))
+
+        own_columns = ("path", "format", "init_path")
+        return {
+            **{n: [own.get(n, [None])[0] for own in stated] for n in tables()["models"].columns},
+            **{name: [getattr(own, name) for own in self.graphs] for name in own_columns},
             "model": self.numbers,
-            **{
-                n: [getattr(own, n) for own in self.graphs] for n in ("path", "format", "init_path")
-            },
             "op_count": np.bincount(model_of_net[ops.net[ops.alive]], minlength=count),
-            "parameters": arrow.sizes(sums(sizes, model_of_net[blobs.net[weights]], count)),
+            "parameters": parameters,
+            "structure": lambda: structures(graph, model_of_net, count),
         }
 
     def _nets(self) -> Columns:
@@ -154,82 +150,87 @@ class _Rows:
         }
 
     def _ops(self) -> Columns:
-        graph, flow = self.graph, self.graph.flow
-        rows = np.flatnonzero(graph.ops.alive)
-        ops, blob_ids, keys = graph.ops.take(rows), self._ids("blob"), self._keyed("op", rows)
-        inputs, input_offsets = self._lists(flow.reads, rows)
-        outputs, output_offsets = self._lists(flow.writes, rows)
-        placements, placement = flow.placement
-        shared = {
-            name: arrow.array([getattr(settings, name) for settings in graph.settings], "VARCHAR")
-            for name in ("type", "kind", "problem", "domain")
-        }
+        graph, flow, ops = self.graph, self.graph.flow, self.graph.ops
+        rows = np.flatnonzero(ops.alive)
+        keys = self._keyed("op", rows)
         own_settings = np.concatenate([own.ops.settings for own in self.graphs])[rows]
+
+        def shared(name: str) -> pa.Array:
+            values = [getattr(settings, name) for settings in graph.settings]
+            return arrow.array(values, "VARCHAR").take(ops.settings[rows])
+
+        def placed(name: str) -> pa.Array:
+            placements, chosen = flow.placement
+            return _placed(placements, chosen[rows], name)
+
+        def lists(edges: Edges, by_blob: Array) -> pa.Array:
+            listed = edges.slot != NONE
+            owners, blobs = edges.op[listed], edges.blob[listed]
+            offsets = arrow.offsets(np.bincount(owners, minlength=len(ops))[rows])
+            values = by_blob[blobs[np.argsort(owners, kind="stable")]]
+            return pa.ListArray.from_arrays(offsets, values)
+
+        def commutes() -> Array:
+            inputs = np.bincount(flow.reads.op[flow.reads.slot != NONE], minlength=len(ops))
+            return (graph.ops_where(lambda s: s.commutes) & (inputs == 2))[rows]
+
+        def keeps_shape() -> Any:
+            return graph.ops_where(lambda s: s.signature and s.signature.keeps_shape)[rows]
+
         return {
             **keys,
-            **arrow.taken(shared, ops.settings),
-            "net": ops.net,
-            "position": ops.position,
-            "nested": flow.is_nested[ops.net],
-            "name": ops.name,
-            "inputs": pa.ListArray.from_arrays(input_offsets, blob_ids[inputs]),
-            "outputs": pa.ListArray.from_arrays(output_offsets, blob_ids[outputs]),
-            "constant_inputs": pa.ListArray.from_arrays(input_offsets, flow.is_constant[inputs]),
+            **_lazily(shared, "type", "kind", "problem", "domain"),
+            **_lazily(placed, "engine", *_DEVICE),
+            **_lazily(
+                _taker(ops, rows), "net", "position", "name", "is_gradient", "rule", "sources"
+            ),
+            "nested": flow.is_nested[ops.net[rows]],
+            "inputs": lambda: lists(flow.reads, self._ids("blob")),
+            "outputs": lambda: lists(flow.writes, self._ids("blob")),
+            "constant_inputs": lambda: lists(flow.reads, flow.is_constant),
             "settings": own_settings + (keys["model"] << MODEL_SHIFT),
-            **_placed(placements, placement[rows], ("engine", *_DEVICE)),
-            "pure": flow.is_pure[rows],
-            "has_effect": flow.has_effect[rows],
-            "keeps_shape": graph.ops_where(lambda s: s.signature and s.signature.keeps_shape)[rows],
-            "commutes": graph.ops_where(lambda s: s.commutes)[rows] & (np.diff(input_offsets) == 2),
-            "is_gradient": ops.is_gradient,
-            "rule": ops.rule,
-            "sources": ops.sources,
-            "line": arrow.unless_none(np.concatenate(list(map(_lines, self.graphs)))[rows]),
+            "pure": lambda: flow.is_pure[rows],
+            "has_effect": lambda: flow.has_effect[rows],
+            "keeps_shape": keeps_shape,
+            "commutes": commutes,
+            "line": lambda: arrow.unless_none(np.concatenate([*map(_lines, self.graphs)])[rows]),
         }
 
-    def _lists(self, edges: Edges, rows: Array) -> tuple[Array, Array]:
-        listed = edges.take(edges.slot != NONE)
-        counts = np.bincount(listed.op, minlength=len(self.graph.ops))[rows]
-        return listed.blob[np.argsort(listed.op, kind="stable")], arrow.offsets(counts)
-
     def _blobs(self) -> Columns:
-        graph, flow = self.graph, self.graph.flow
-        rows = np.flatnonzero(graph.blobs.alive)
-        blobs = graph.blobs.take(rows)
-        group = blobs.net * len(graph.names) + blobs.name
-        version = np.empty(len(rows), np.int64)
-        version[np.lexsort((flow.written_at[rows], group))] = ranks(
-            np.unique(group, return_counts=True)[1]
-        )
-        everything = np.arange(len(graph.blobs))
-        parents = np.where(graph.blobs.overwrites == NONE, everything, graph.blobs.overwrites)
-        if self.types is None:
-            types = [tensor.type if tensor else UNKNOWN for tensor in blobs.tensor]
-        else:
-            pairs = zip(self.types, self.graphs, strict=True)
-            each = chain.from_iterable(own[: len(graph.blobs)] for own, graph in pairs)
-            types = objects(each)[rows].tolist()
-        held, chosen = coded([t.sizes if isinstance(t, SizesType) else None for t in types])
+        graph, flow, blobs = self.graph, self.graph.flow, self.graph.blobs
+        rows = np.flatnonzero(blobs.alive)
+
+        def versions() -> Array:
+            group = blobs.net[rows] * len(graph.names) + blobs.name[rows]
+            version = np.empty(len(rows), np.int64)
+            counts = np.unique(group, return_counts=True)[1]
+            version[np.lexsort((flow.written_at[rows], group))] = ranks(counts)
+            return version
+
+        def chains() -> Array:
+            parents = np.where(blobs.overwrites == NONE, np.arange(len(blobs)), blobs.overwrites)
+            return roots(parents)[rows]
+
+        def typed(name: str) -> pa.Array:
+            return arrow.type_column(self._types.types, name).take(self._types.codes[rows])
+
+        def held(name: str) -> pa.Array:
+            column = arrow.shape_column(self._types.sizes, name.removeprefix("as_"))
+            return column.take(self._types.codes[rows])
+
         return {
             **self._keyed("blob", rows),
-            "net": blobs.net,
-            "name": self._names.take(blobs.name),
-            "version": version,
-            "role": _labels(Role, blobs.role),
-            "evidence": blobs.evidence,
-            "producer": flow.producer[rows],
-            "written_at": flow.written_at[rows],
-            "last_read_at": arrow.unless_none(flow.last_read_at[rows]),
-            "read_count": flow.read_count[rows],
-            "is_output": flow.is_output[rows],
-            "is_constant": flow.is_constant[rows],
-            "is_pinned": flow.is_pinned[rows],
-            "is_volatile": blobs.volatile,
-            "overwrites": blobs.overwrites,
-            "chain": roots(parents)[rows],
-            "omitted": blobs.omitted,
-            **arrow.type_columns(types, "blobs"),
-            **{f"as_{n}": c for n, c in arrow.taken(arrow.shape_columns(held), chosen).items()},
+            **_lazily(_taker(blobs, rows), "net", "evidence", "overwrites", "omitted"),
+            **_lazily(_taker(flow, rows), "producer", "written_at", "read_count"),
+            **_lazily(_taker(flow, rows), "is_output", "is_constant", "is_pinned"),
+            **_lazily(typed, *_TYPE_COLUMNS),
+            **_lazily(held, "as_shape", "as_dims"),
+            "name": lambda: self._names.take(blobs.name[rows]),
+            "version": versions,
+            "role": lambda: _labels(Role, blobs.role[rows]),
+            "last_read_at": lambda: arrow.unless_none(flow.last_read_at[rows]),
+            "is_volatile": blobs.volatile[rows],
+            "chain": chains,
         }
 
     def _edges(self) -> Columns:
@@ -284,10 +285,11 @@ class _Rows:
         blobs = self.graph.blobs
         rows = np.flatnonzero(blobs.alive & ~blobs.omitted & blobs.tensor.astype(bool))
         tensors = blobs.tensor[rows].tolist()
+        types, codes = coded([tensor.type for tensor in tensors])
         return {
             **self._keyed("blob", rows),
             "name": self._names.take(blobs.name[rows]),
-            **arrow.type_columns([tensor.type for tensor in tensors], "tensors"),
+            **_lazily(lambda name: arrow.type_column(types, name).take(codes), *_TYPE_COLUMNS),
             "fill": [tensor.fill or None for tensor in tensors],
             "is_stored": [tensor.load is not None for tensor in tensors],
             **self._devices(blobs.placement[rows]),
@@ -308,11 +310,25 @@ class _Rows:
         )
 
     def _devices(self, chosen: Array) -> Columns:
-        return _placed([p.within(Placement()) for p in self.graph.placements], chosen, _DEVICE)
+        placements = [placement.within(Placement()) for placement in self.graph.placements]
+        return {name: _placed(placements, chosen, name) for name in _DEVICE}
+
+    @cached_property
+    def _types(self) -> BlobTypes:
+        return self._known_types.extended(self.graph.blobs.tensor)
 
     @cached_property
     def _names(self) -> pa.Array:
         return arrow.array(self.graph.names, "VARCHAR")
+
+
+def _lazily(build: Callable[[str], Any], *names: str) -> Columns:
+    return {name: partial(build, name) for name in names}
+
+
+def _taker(owner: object, rows: Array) -> Callable[[str], Any]:
+    """Return a function that gives some rows of the array that `owner` has under a name."""
+    return lambda name: getattr(owner, name)[rows]
 
 
 def _stated(graph: Graph, table: str) -> Columns:
@@ -355,7 +371,6 @@ def _labels(enum: type[Role | Form], values: Array) -> pa.Array:
     return pa.array([member.name.lower() for member in enum]).take(values)
 
 
-def _placed(placements: Sequence[Placement], chosen: Array, names: Iterable[str]) -> Columns:
-    types = tables()["ops"].columns
-    columns = {n: arrow.array([getattr(p, n) for p in placements], types[n].type) for n in names}
-    return arrow.taken(columns, chosen)
+def _placed(placements: Sequence[Placement], chosen: Array, name: str) -> pa.Array:
+    values = [getattr(placement, name) for placement in placements]
+    return arrow.array(values, tables()["ops"].columns[name].type).take(chosen)

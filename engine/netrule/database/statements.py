@@ -1,9 +1,29 @@
-"""The statements that declare the tables of `schema/`."""
+"""Statements that move rows to and from DuckDB, and that declare the tables of `schema/`."""
 
 from __future__ import annotations
 
+import warnings
+from typing import TYPE_CHECKING
+
 from netrule.graph.tables import Table
 from netrule.text.sql import identifier, literal
+
+if TYPE_CHECKING:
+    import duckdb
+    import pyarrow as pa
+
+
+def rows_of(connection: duckdb.DuckDBPyConnection, query: str) -> pa.Table:
+    # `connection.sql` would spare a copy of the rows, but binds the query twice, which costs more.
+    # The filter is only for this module, and is set anew because callers may reset the filters.
+    warnings.filterwarnings("ignore", "Arrow output on a DB-API result", UserWarning, __name__)
+    return connection.execute(query).to_arrow_table()
+
+
+def copy_table(connection: duckdb.DuckDBPyConnection, target: str, rows: pa.Table) -> None:
+    connection.register("new_rows", rows)
+    connection.execute(f"CREATE OR REPLACE {target} AS FROM new_rows").fetchall()
+    connection.unregister("new_rows")
 
 
 def view_statement(table: Table, temporary: str = "") -> str:

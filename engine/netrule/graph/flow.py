@@ -127,6 +127,22 @@ class Flow:
         result: Array = self._graph.ops_where(lambda s: s.purity == "pure") & ~self.has_effect
         return result
 
+    def unneeded(self, candidates: Array) -> list[int]:
+        """Return the ops among `candidates`, a mask, whose results only other such ops need."""
+        producers = self.producer[self.reads.blob]
+        is_computed = producers != NONE
+        readers = np.bincount(producers[is_computed], minlength=len(candidates))
+        found: list[int] = np.flatnonzero(candidates & (readers == 0)).tolist()
+        if found:
+            feeders = split(producers[is_computed], self.reads.op[is_computed], len(candidates))
+            counts, is_candidate = readers.tolist(), candidates.tolist()
+            for op in found:
+                for feeder in feeders[op]:
+                    counts[feeder] -= 1
+                    if counts[feeder] == 0 and is_candidate[feeder]:
+                        found.append(feeder)
+        return found
+
     @cached_property
     def is_pinned(self) -> Array:
         """Whether a blob must keep its name."""

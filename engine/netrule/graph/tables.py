@@ -18,6 +18,9 @@ MODEL_SHIFT = 32
 SHAPE_COLUMNS = frozenset({"dtype", "rank", "shape", "dims", "elements", "as_shape", "as_dims"})
 """The columns of `blobs` that, for an activation, come from shape inference."""
 
+STORED = "a constant"
+"""Where the kinds of op that write some blobs are listed, this stands for the file."""
+
 
 class Column(NamedTuple):
     type: str

@@ -10,10 +10,10 @@ from netrule.errors import Diagnostic, NetruleError, error, suggest
 from netrule.graph.signatures import count_range
 from netrule.language import syntax as s
 from netrule.language import tensor_functions
-from netrule.language.compiled import Build, CompiledRewrite, Query
+from netrule.language.compiled import Build, CompiledRewrite
 from netrule.language.kinds import argument_hint, resolve_kind
 from netrule.language.query import QueryBuilder
-from netrule.language.scope import Value, named, render
+from netrule.language.scope import Value, named
 from netrule.language.value_types import FUNCTIONS, column_types, describe
 
 _DEVICE = ("device_type", "device_id", "node_name")
@@ -77,10 +77,9 @@ class RewriteCompiler:
             if value.type in ("op", "blob"):
                 self.columns.setdefault(name, value)
         selected = [value.sql.label(named(name)) for name, value in self.columns.items()]
-        sql = render(self.builder.scope.select(*selected).distinct()) + "\nORDER BY ALL"
         return CompiledRewrite(
             declaration,
-            Query(sql, self.builder.needs, declaration.place),
+            self.builder.query(selected, declaration.place),
             {name: value.type for name, value in self.columns.items()},
             self.leaves,
             list(dict.fromkeys(self.consumed)),

@@ -25,11 +25,19 @@ def given_name(column: str) -> str:
     return f"given_{column}"
 
 
+class Ends(NamedTuple):
+    """Kinds of op that write, or read, each blob of some. Empty if none are known to."""
+
+    writers: frozenset[str] = frozenset()
+    readers: frozenset[str] = frozenset()
+
+
 class Columns(NamedTuple):
     """The type of each column of a table or a relation, and those that a caller must give."""
 
     types: Mapping[str, str]
     given: Sequence[str] = ()
+    ends: Mapping[str, Ends] = {}
 
 
 @dataclass(kw_only=True)
@@ -42,16 +50,13 @@ class Signs:
     """Some op has a kind from each of these."""
     feeds: list[tuple[frozenset[str], frozenset[str]]] = field(default_factory=list)
     """In each pair, an op of one of the first kinds writes what one of the second reads."""
-    constant_op: bool = False
-    """Some op lists only constants as its inputs."""
     rows: set[str] = field(default_factory=set)
-    """These relations have a row."""
+    """These tables and relations have a row."""
 
     def include(self, other: Signs) -> None:
         self.formats |= other.formats
         self.kinds += other.kinds
         self.feeds += other.feeds
-        self.constant_op |= other.constant_op
         self.rows |= other.rows
 
 
@@ -63,8 +68,8 @@ class Needs(Signs):
     relations: list[str] = field(default_factory=list)
     parameters: set[str] = field(default_factory=set)
     shapes: bool = False
-    structure: bool = False
-    """Whether it reads that column of `models`, which is costly."""
+    named: frozenset[str] | None = None
+    """Words among which is each column that it reads. None if it may read any."""
     negated: set[str] = field(default_factory=set)
     """The relations that it uses under `not`, `or` or an aggregate."""
     verified_ids: set[str] = field(default_factory=set)

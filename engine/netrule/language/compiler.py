@@ -182,8 +182,7 @@ class Compiler:
         named = words(sql)
         relations = [name for name in self.library.names("relation") if name.lower() in named]
         shapes = "blobs" in named and not named.isdisjoint({"*", "columns", *SHAPE_COLUMNS})
-        # SQL can reach a column without naming it.
-        return Needs(named & tables().keys(), relations, shapes=shapes, structure="models" in named)
+        return Needs(tables().keys() & named, relations, shapes=shapes)
 
     def recursion_group(self, name: str) -> list[CompiledRelation]:
         """Return the relations that `name` depends on and that depend on it."""

@@ -260,7 +260,6 @@ class ExpressionBuilder(ABC):
             raise error("unknown_name", f'{what} has no {noun} "{name}"', place, help)
         is_inferred = name.startswith("as_") or not owner.const
         self.needs.shapes |= table == "blobs" and name in SHAPE_COLUMNS and is_inferred
-        self.needs.structure |= (table, name) == ("models", "structure")
         if owner.row is not None:
             found = owner.row.c[name]
         else:

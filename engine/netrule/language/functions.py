@@ -120,8 +120,11 @@ def operate(node: syntax.Operation, operands: Sequence[Value]) -> Value:
                 message = f"this is {describe(first.type)}, not a condition"
                 raise error("wrong_type", message, node.operands[0].place)
             check_alike(operands[1], last, node.operands[2].place)
-            chosen = sa.case((first.sql, operands[1].sql), (sa.not_(first.sql), last.sql))
-            return _derived(chosen, operands[1:])
+            branches = [(first.sql, operands[1].sql), (sa.not_(first.sql), last.sql)]
+            otherwise = node.operands[2]
+            if isinstance(otherwise, syntax.Literal) and otherwise.value is None:
+                del branches[1]
+            return _derived(sa.case(*branches), operands[1:])
         case "??":
             check_alike(first, last, node.operands[1].place)
             return _derived(sa.func.coalesce(first.sql, last.sql), operands)

@@ -9,14 +9,25 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from netrule.errors import Diagnostic, NetruleError, error, suggest
+from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.graph.tables import ENTITY_TABLES, SHAPE_COLUMNS, tables
 from netrule.language import functions, patterns
 from netrule.language import syntax as s
+from netrule.language.compiled import Query
 from netrule.language.expressions import MISTAKEN, SIZE_LISTS, ExpressionBuilder, Names, Unbound
 from netrule.language.kinds import resolve_kind
-from netrule.language.scope import Source, Value, constant, macro, model_of, named, subscript
+from netrule.language.scope import (
+    Source,
+    Value,
+    constant,
+    macro,
+    model_of,
+    named,
+    render,
+    subscript,
+)
 from netrule.language.signs import signs_of
+from netrule.text.sql import words
 
 MAX_CLAUSES = 100
 
@@ -63,8 +74,14 @@ class QueryBuilder(ExpressionBuilder):
         self._note_signs(clauses)
         return added
 
+    def query(self, selected: Sequence[Any], place: Place, ordered: bool = True) -> Query:
+        """Return the finished query. If `ordered`, its rows are distinct and sorted."""
+        statement = self.scope.select(*selected)
+        sql = render(statement.distinct()) + "\nORDER BY ALL" if ordered else render(statement)
+        return Query(sql, replace(self.needs, named=words(sql)), place)
+
     def _note_signs(self, clauses: Sequence[s.Node]) -> None:
-        self.scope.signs.include(signs_of(clauses, self.names.signatures))
+        self.scope.signs.include(signs_of(clauses, self.names.signatures, self.names.relation))
         for clause in clauses:
             match clause:
                 case s.Operation(
@@ -145,7 +162,6 @@ class QueryBuilder(ExpressionBuilder):
         if atom.name in tables():
             table = self._table(atom.name).alias(alias)
             self.needs.shapes |= atom.name == "blobs" and not SHAPE_COLUMNS.isdisjoint(terms)
-            self.needs.structure |= atom.name == "models" and "structure" in terms
         else:
             self.needs.relations.append(atom.name)
             if self.scope.outer:

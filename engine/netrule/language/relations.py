@@ -21,10 +21,11 @@ from netrule.language.compiled import (
     given_name,
 )
 from netrule.language.query import QueryBuilder
-from netrule.language.scope import Value, model_of, named, render
+from netrule.language.scope import Value, model_of, named
+from netrule.language.signs import shared_ends
 from netrule.language.value_types import describe
 from netrule.resources import RULES
-from netrule.text.sql import identifier, with_parameters
+from netrule.text.sql import identifier, with_parameters, words
 
 if TYPE_CHECKING:
     from netrule.language.compiler import Compiler
@@ -94,11 +95,12 @@ class RelationCompiler:
                     clauses.append(self._body(relation, body, types, given))
                 except NetruleError as problem:
                     problems += problem.diagnostics
+            if problems:
+                raise NetruleError(*problems)
+            ends = shared_ends(relation, self._compiler.signatures, self._compiler.relation)
         finally:
             del self._unfinished[relation.name]
-        if problems:
-            raise NetruleError(*problems)
-        return CompiledRelation(relation.name, Columns(types, given), clauses, is_sql=False)
+        return CompiledRelation(relation.name, Columns(types, given, ends), clauses, is_sql=False)
 
     def _is_recursive(self, body: s.Body) -> bool:
         return any(
@@ -162,7 +164,7 @@ class RelationCompiler:
                 else value.sql
             )
             selected.append(typed.label(named(column.name)))
-        return Query(render(builder.scope.select(*selected)), builder.needs, body.place)
+        return builder.query(selected, body.place, ordered=False)
 
     def _sql_body(self, relation: s.Relation, sql: s.Literal, given: list[str]) -> Query:
         needs = Needs()
@@ -186,7 +188,10 @@ class RelationCompiler:
             parameters=needs.parameters,
             relations=[r for r in found.relations if r not in own],
         )
-        if Path(sql.place.path).parent != RULES:
+        if Path(sql.place.path).parent == RULES:
+            # The tests show that built-in SQL names the columns that it reads.
+            needs.named = words(text)
+        else:
             ids = (_declared_type(column) for column in relation.columns if not column.given)
             needs.verified_ids = {type for type in ids if type in ENTITY_TABLES}
             needs.tables |= {ENTITY_TABLES[type] for type in needs.verified_ids}

@@ -17,7 +17,7 @@ from netrule.language.compiled import (
 )
 from netrule.language.expressions import Names
 from netrule.language.query import QueryBuilder
-from netrule.language.scope import Value, named, render
+from netrule.language.scope import Value, named
 from netrule.language.value_types import describe
 
 SEVERITIES = ("error", "warning", "note")
@@ -42,8 +42,8 @@ def compile_matches(
     selected = [value.sql.label(named(name)) for name, value in values.items()]
     if (model := builder.scope.model()) is not None:
         selected.insert(0, model.label(named(MODEL_COLUMN)))
-    sql = render(builder.scope.select(*selected or [sa.true()]).distinct()) + "\nORDER BY ALL"
-    return Query(sql, builder.needs, place), {name: value.type for name, value in values.items()}
+    types = {name: value.type for name, value in values.items()}
+    return builder.query(selected or [sa.true()], place), types
 
 
 def compile_check(names: Names, check: s.Check) -> CompiledCheck:
@@ -72,5 +72,4 @@ def compile_check(names: Names, check: s.Check) -> CompiledCheck:
     if problems:
         raise NetruleError(*problems)
     selected = [value.sql.label(name) for name, value in values.items()]
-    sql = render(builder.scope.select(*selected).distinct()) + "\nORDER BY ALL"
-    return CompiledCheck(check, Query(sql, builder.needs, check.place), values["subject"].type)
+    return CompiledCheck(check, builder.query(selected, check.place), values["subject"].type)

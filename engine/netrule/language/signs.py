@@ -1,17 +1,23 @@
-"""What must hold for clauses to match, read from their syntax alone."""
+"""What must hold for clauses to match, read from their syntax."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from netrule.graph.signatures import FORMATS, Signatures
+from netrule.graph.tables import STORED, tables
 from netrule.language import syntax as s
-from netrule.language.compiled import Signs
+from netrule.language.compiled import Columns, Ends, Signs
 
 _GENERAL_KINDS = ("Standard", "StandardRandom", "StandardControl")
 
+Relations = Callable[[str], Columns | None]
 
-def signs_of(clauses: Sequence[s.Node], signatures: Signatures) -> Signs:
+
+def signs_of(
+    clauses: Sequence[s.Node], signatures: Signatures, relations: Relations = lambda name: None
+) -> Signs:
     """Return the signs of clauses that must all be true, apart from the relations' rows."""
     signs = Signs()
     for clause in clauses:
@@ -20,17 +26,66 @@ def signs_of(clauses: Sequence[s.Node], signatures: Signatures) -> Signs:
                 name="models", keywords=[s.Keyword(name="format", value=s.Literal() as text)]
             ):
                 signs.formats |= {text.value} & {*FORMATS}
-            case s.Op(inputs=[s.Variable(const=True, rest=True)]) | s.Call(name="fixed_ops"):
-                signs.constant_op = True
-    kinds = {op: _kinds(op, signatures) for op in clauses if isinstance(op, s.Op) and op.kinds}
-    signs.kinds = list(kinds.values())
+            case s.Call(name=name) if name in tables():
+                signs.rows.add(name)
+            case s.Op() if clause.kinds:
+                signs.kinds.append(_kinds(clause, signatures))
     signs.feeds = [
-        (kinds[producer], kinds[consumer])
-        for producer in kinds
-        for consumer in kinds
-        if not _blobs(producer.outputs).isdisjoint(_blobs(consumer.inputs or ()))
+        (first.writers, second.readers)
+        for ends in _ends(clauses, signatures, relations).values()
+        for first in ends
+        for second in ends
+        if first.writers and second.readers
     ]
     return signs
+
+
+def shared_ends(
+    relation: s.Relation, signatures: Signatures, relations: Relations
+) -> dict[str, Ends]:
+    """Return what writes and reads each column's blobs, whichever match gives the row."""
+    bodies = [_ends(body.clauses, signatures, relations) for body in relation.bodies]
+
+    def either(choices: Iterable[Iterable[frozenset[str]]]) -> frozenset[str]:
+        fewest = [min(filter(None, sets), key=len, default=frozenset[str]()) for sets in choices]
+        return frozenset[str]().union(*fewest) if all(fewest) else frozenset()
+
+    return {
+        column.name: Ends(
+            either([end.writers for end in body[column.name]] for body in bodies),
+            either([end.readers for end in body[column.name]] for body in bodies),
+        )
+        for column in relation.columns
+    }
+
+
+def _ends(
+    clauses: Sequence[s.Node], signatures: Signatures, relations: Relations
+) -> dict[str, list[Ends]]:
+    """Return what the clauses say of each variable that stands for one blob that is there."""
+    found = defaultdict(list)
+    for clause in clauses:
+        for term, ends in _ends_in(clause, signatures, relations):
+            if isinstance(term, s.Variable) and not (term.optional or term.rest):
+                found[term.name].append(ends)
+    found.pop("_", None)
+    return found
+
+
+def _ends_in(
+    clause: s.Node, signatures: Signatures, relations: Relations
+) -> Iterator[tuple[s.Node, Ends]]:
+    if isinstance(clause, s.Op):
+        kinds = _kinds(clause, signatures)
+        for term in clause.outputs:
+            yield term, Ends(writers=kinds)
+        for given in clause.inputs or ():
+            is_constant = isinstance(given, s.Variable) and given.const
+            yield given, Ends(frozenset([STORED] * is_constant), kinds)
+    elif isinstance(clause, s.Call) and (columns := relations(clause.name)):
+        terms = dict(zip(columns.types, clause.arguments, strict=False))
+        terms |= {keyword.name: keyword.value for keyword in clause.keywords}
+        yield from ((terms[name], ends) for name, ends in columns.ends.items() if name in terms)
 
 
 def _kinds(op: s.Op, signatures: Signatures) -> frozenset[str]:
@@ -44,9 +99,3 @@ def _kinds(op: s.Op, signatures: Signatures) -> frozenset[str]:
         else:
             kinds.add(kind.name)
     return frozenset(kinds)
-
-
-def _blobs(slots: Sequence[s.Node]) -> set[str]:
-    """Return the variables that each stand for one blob that is there."""
-    variables = (slot for slot in slots if isinstance(slot, s.Variable))
-    return {v.name for v in variables if not (v.optional or v.rest)} - {"_"}

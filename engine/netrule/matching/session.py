@@ -16,7 +16,9 @@ from typing_extensions import TypeVar
 from netrule.database import instances
 from netrule.database.contents import Contents
 from netrule.database.database import Database, Shown
+from netrule.database.statements import rows_of
 from netrule.errors import NetruleError, Place, error, interruptible
+from netrule.graph.tables import tables
 from netrule.language import syntax
 from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, Signs, given_name
 from netrule.language.compiler import Compiler
@@ -52,7 +54,7 @@ class Session(Generic[_D]):
             return None
         self.provide(query.needs)
         with self._guarded(query.place):
-            return self.database.connection.sql(query.sql).to_arrow_table()
+            return rows_of(self.database.connection, query.sql)
 
     def bind(self, query: Query) -> None:
         """Raise the errors that DuckDB finds in a query without running it."""
@@ -77,15 +79,16 @@ class Session(Generic[_D]):
             not needs.formats <= contents.formats
             or any(contents.kinds.isdisjoint(kinds) for kinds in needs.kinds)
             or not all(contents.may_feed(*pair) for pair in needs.feeds)
-            or (needs.constant_op and not contents.may_have_constant_op)
         ):
             return False
-        for name in needs.rows - self._may_have_rows.keys():
+        for name in needs.rows - tables().keys() - self._may_have_rows.keys():
             # Within its own recursion, a relation is given the benefit of the doubt.
             self._may_have_rows[name] = True
             clauses = self.compiler.compiled_relation(name).clauses
             self._may_have_rows[name] = any(self.may_match(clause.needs) for clause in clauses)
-        return all(self._may_have_rows[name] for name in needs.rows)
+        return all(self._may_have_rows[name] for name in needs.rows - tables().keys()) and all(
+            map(contents.may_have_rows, needs.rows & tables().keys())
+        )
 
     def _is_worth_running(self, needs: Needs) -> bool:
         """Compute the relations that must have rows, up to the first that has none."""
@@ -97,7 +100,7 @@ class Session(Generic[_D]):
     def provide(self, needs: Needs, loops: bool = False) -> None:
         """Make the tables, parameters and relations that a query uses current."""
         self._notice_changes()
-        self.database.provide(needs.tables, needs.shapes, needs.structure, loops)
+        self.database.provide(needs.tables, needs.shapes, needs.named, loops)
         for macro in needs.parameters - self._macros:
             value = parameter_value(self.compiler.parameter_of(macro), self.parameters)
             self._execute(

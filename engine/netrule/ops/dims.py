@@ -30,8 +30,12 @@ def show(shape: Iterable[Dim] | None) -> str:
 
 def concrete(shape: Sequence[Dim] | None) -> tuple[int, ...] | None:
     """Return the shape if every size is a number."""
-    sizes = tuple(dim for dim in shape or () if isinstance(dim, int))
-    return sizes if shape is not None and len(sizes) == len(shape) else None
+    if shape is None:
+        return None
+    for size in shape:
+        if not isinstance(size, int):
+            return None
+    return tuple(shape)  # type: ignore[arg-type]
 
 
 def trusted_size(size: Dim) -> Dim:

@@ -10,7 +10,7 @@ from netrule.errors import NetruleError, error
 from netrule.graph.program import Op, Program
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import UNKNOWN, Array, TensorType, is_damage, type_of
-from netrule.ops.dims import check_size, either
+from netrule.ops.dims import FLOATS, check_size, either
 from netrule.ops.nested_types import infer_nested
 from netrule.ops.registry import Invalid, Known, OpError, find_shape_rule, is_onnx
 from netrule.ops.small_values import SOURCE_KINDS, is_small, propagate
@@ -81,8 +81,12 @@ def infer(
     carried = {blob: last for blob, last in program.carried.items() if blob not in given}
     # A later run starts from what this one leaves. Widen once to cover that, then give up.
     for widen in (either, lambda first, last: UNKNOWN, None):
-        inference = _Inference(program, start, given)
-        types = inference.run(program, strict)
+        try:
+            inference = _Inference(program, start, given, follows_floats=False)
+            types = inference.run(program, strict)
+        except _FloatsNeeded:
+            inference = _Inference(program, start, given, follows_floats=True)
+            types = inference.run(program, strict)
         if widen is None or all(either(types[b], types[c]) == types[b] for b, c in carried.items()):
             break
         start |= {blob: widen(types[blob], types[last]) for blob, last in carried.items()}
@@ -91,11 +95,23 @@ def infer(
     return types
 
 
+class _FloatsNeeded(Exception):
+    """A shape depends on computed floats. Few do, so they are not computed at first."""
+
+
+def _not_followed() -> Array:
+    raise _FloatsNeeded
+
+
 class _Inference:
     def __init__(
-        self, program: Program, start: Mapping[int, TensorType], given: Mapping[int, TensorType]
+        self,
+        program: Program,
+        start: Mapping[int, TensorType],
+        given: Mapping[int, TensorType],
+        follows_floats: bool,
     ) -> None:
-        self.given = given
+        self.given, self.follows_floats = given, follows_floats
         self.types = [UNKNOWN] * len(program.names)
         for blob, type in start.items():
             self.types[blob] = type
@@ -135,9 +151,16 @@ class _Inference:
                     raise
                 continue
             if op.kind in SOURCE_KINDS or all(map(valued.__contains__, op.inputs)):
-                for blob, known in propagate(op, self._known(op), results):
-                    valued[blob] = known._replace(value=known.value and self._counted(known.value))
+                self._follow_values(op, results)
         return types
+
+    def _follow_values(self, op: Op, results: Sequence[TensorType]) -> None:
+        if not self.follows_floats and len(results) == 1 and results[0].dtype in FLOATS:
+            if is_small(results[0]):
+                self.valued[op.outputs[0]] = Known(*results[0], _not_followed)
+            return
+        for blob, known in propagate(op, self._known(op), results):
+            self.valued[blob] = known._replace(value=known.value and self._counted(known.value))
 
     def _known(self, op: Op) -> list[Known]:
         return [self.valued.get(blob) or Known(*self.types[blob]) for blob in op.inputs]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,7 +27,8 @@ _MOVED_INPUTS = dict.fromkeys(
 ) | {"Concat": slice(None)}
 
 
-def is_small(type: TensorType | Known) -> bool:
+@lru_cache(1 << 12)
+def is_small(type: TensorType) -> bool:
     shape = concrete(type.shape)
     return type.dtype in NUMBERS and shape is not None and math.prod(shape) <= _MAX_ELEMENTS
 

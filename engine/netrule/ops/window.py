@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +15,7 @@ from netrule.ops.registry import OpError
 
 _Dim = TypeVar("_Dim", bound=Dim)
 _MAX_SETTING = 2**31 - 1
+_GEOMETRY = ("kernel", "strides", "dilations", "pads", "output_pads", "padding", "global_pooling")
 
 
 class Window(NamedTuple):
@@ -65,13 +67,18 @@ def resolve_window(args: Mapping[str, Any], sizes: Sequence[int]) -> Window:
 
     It serves convolution, pooling and, where `args` has `output_pads`, transposed convolution.
     """
-    rank = len(sizes)
+    return _resolved(tuple((name, args[name]) for name in _GEOMETRY if name in args), tuple(sizes))
+
+
+@lru_cache(1 << 10)
+def _resolved(geometry: tuple[tuple[str, Any], ...], sizes: tuple[int, ...]) -> Window:
+    args, rank = dict(geometry), len(sizes)
     _check_settings(args, rank)
     ones, zeros = (1,) * rank, (0,) * rank
     if args.get("global_pooling"):
         if 0 in sizes:
             raise OpError("the image is empty")
-        return Window(tuple(sizes), ones, ones, zeros, zeros, ones)
+        return Window(sizes, ones, ones, zeros, zeros, ones)
     axes = [_resolve_axis(args, axis, size) for axis, size in enumerate(sizes)]
     begins, ends, output = zip(*axes, strict=True)
     dilations = args.get("dilations", ones)
@@ -154,6 +161,8 @@ def _resolve_axis(args: Mapping[str, Any], axis: int, size: int) -> tuple[int, i
 
 def padded(x: Array, begins: Sequence[int], ends: Sequence[int], value: float = 0) -> Array:
     """Pad the last axes of x with a constant. A negative pad crops."""
+    if not any(begins) and not any(ends):
+        return x
     leading, sizes = x.shape[: -len(begins)], x.shape[-len(begins) :]
     shape, source, target = (
         list(leading),

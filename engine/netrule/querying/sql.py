@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from netrule.arguments import PathLike, Paths, listed
-from netrule.database.database import Database, Shown
+from netrule.database.database import Shown
+from netrule.database.on_demand import WholeDatabase
 from netrule.errors import error
 from netrule.language.outline import outline, read_text
 from netrule.resources import RULES
@@ -28,8 +29,7 @@ def query_models(
     """Return the result of SQL that may also name built-in relations, and those of `rules`."""
     rules, graphs = listed(rules), [model.graph for model in models]
     # A rule file never reaches files or the network, so a query that uses one cannot either.
-    database = Database(graphs, locked=bool(rules))
-    database.provide_all()
+    database = WholeDatabase(graphs, locked=bool(rules))
     return answer(database, sql, rules, parameters, own)
 
 

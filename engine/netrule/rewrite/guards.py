@@ -62,18 +62,7 @@ class Footprint:
         candidate = mask(
             len(graph.ops), self.consumed.id[self.matches.allowed[self.consumed.match]]
         )
-        producers = flow.producer[flow.reads.blob]
-        has_producer = producers != NONE
-        waiting_for = np.bincount(producers[has_producer], minlength=len(graph.ops))
-        removed = np.flatnonzero(candidate & (waiting_for == 0)).tolist()
-        if removed:
-            feeders = split(producers[has_producer], flow.reads.op[has_producer], len(graph.ops))
-            counts, is_candidate = waiting_for.tolist(), candidate.tolist()
-            for op in removed:
-                for feeder in feeders[op]:
-                    counts[feeder] -= 1
-                    if counts[feeder] == 0 and is_candidate[feeder]:
-                        removed.append(feeder)
+        removed = flow.unneeded(candidate)
         readers, origin = self.vanishing.join(flow.reads.blob, flow.reads.op)
         self._refuse_reads(readers, origin, ~mask(len(graph.ops), removed)[readers.id])
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from netrule.graph.columns import NONE, distinct_rows, is_first
+from netrule.graph.columns import NONE, distinct_rows, is_first, ranks
 from netrule.graph.graph import Graph
 from netrule.graph.tensors import Array
 from netrule.language.compiled import CompiledRewrite
@@ -33,15 +33,19 @@ class Pairs(NamedTuple):
 
     def is_in(self, other: Pairs) -> Array:
         """Return whether each pair is also in `other`."""
-        return np.isin(self.match << 32 | self.id, other.match << 32 | other.id)
+        # Both are nearly in order, so this is many times faster than `np.isin`.
+        own, others = self.match << 32 | self.id, other.match << 32 | other.id
+        others = np.append(np.sort(others, kind="stable"), np.iinfo(np.int64).max)
+        result: Array = others[np.searchsorted(others, own)] == own
+        return result
 
     def join(self, keys: Array, values: Array) -> tuple[Pairs, Array]:
         """Return each value whose key is one of these ids, and the pair that it came from."""
         order = np.argsort(keys, kind="stable")
         starts, ends = (np.searchsorted(keys[order], self.id, side) for side in ("left", "right"))
         origin = np.repeat(np.arange(len(starts)), ends - starts)
-        offsets = np.arange(len(origin)) - (np.cumsum(ends - starts) - (ends - starts))[origin]
-        return Pairs(self.match[origin], values[order[starts[origin] + offsets]]), origin
+        found = values[order[starts[origin] + ranks(ends - starts)]]
+        return Pairs(self.match[origin], found), origin
 
     def reduce(self, how: np.ufunc, values: Array, count: int, initial: int) -> Array:
         """Return, for each of `count` matches, the least or the greatest of its values."""

@@ -117,7 +117,7 @@ class Rewriter:
     def _show(self, graph: Graph, same_types: bool) -> None:
         if graph is not self.graph:
             self.graph = graph
-            self._database.show([graph], same_types)
+            self._database.show(graph, same_types)
 
     def _report(self, session: Session, name: str) -> list[Diagnostic]:
         if session.compiler.keyword(name) == "check":

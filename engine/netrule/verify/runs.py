@@ -13,6 +13,7 @@ from netrule.graph.program import Program
 from netrule.graph.tensors import type_of
 from netrule.ops.sample_inputs import sample_inputs
 from netrule.runtime import unrunnable_ops
+from netrule.system.collector import collector_paused
 from netrule.verify.values import Comparison
 
 _WIDENING = 8
@@ -28,6 +29,7 @@ class Verdict(NamedTuple):
     """A warning about any rewritten values that no run gave anything to compare."""
 
 
+@collector_paused()
 def verify_values(before: Graph, after: Graph, inputs: Feed | None, work: str) -> Verdict:
     """Run both nets on `inputs`, and on seeded values for the rest.
 

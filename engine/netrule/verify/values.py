@@ -19,17 +19,11 @@ from netrule.graph.columns import NONE, mask, roots
 from netrule.graph.graph import MAIN_NET, Graph, Role
 from netrule.graph.program import Op, Program
 from netrule.graph.spill import loaded
-from netrule.graph.tensors import Array, Quantized, Tensor, type_of
+from netrule.graph.tensors import Array, Tensor, type_of
 from netrule.graph.to_program import to_program
 from netrule.runtime import Runner, unrunnable_ops
+from netrule.verify.differences import difference, is_void
 
-RELATIVE_TOLERANCE = 1e-4
-"""Of each element, plus half as much of the tensor's largest; and a fifth of it on average.
-
-Float16 gets a hundred times this, and bfloat16, with three bits fewer, eight times that.
-"""
-_COARSENESS = {"float16": 100, "bfloat16": 800}
-_ELEMENTS_FOR_A_MEAN = 32
 MOST_BYTES_LOADED = 128 << 20
 """A net with more weights than this runs a few ops at a time."""
 
@@ -80,12 +74,6 @@ class Comparison:
             if old_blob in self.unproven and not is_void(was):
                 del self.unproven[old_blob]
         return None
-
-
-def is_void(value: Any) -> bool:
-    if not isinstance(value, np.ndarray):
-        return False
-    return not (np.isfinite(value).any() if value.dtype.kind == "f" else value.size)
 
 
 def numpy_runner(program: Program) -> Runner:
@@ -154,43 +142,3 @@ def _seeded(program: Program) -> Program:
     return replace(
         program, ops=[*map(seeded, program.ops)], init=init and cache(lambda: _seeded(init()))
     )
-
-
-def _sequence_difference(expected: Any, actual: Any) -> str | None:
-    if type(expected) is not type(actual) or len(expected) != len(actual):
-        return "is a sequence whose length has changed"
-    differences = enumerate(map(difference, expected, actual))
-    return next((f"has an item, {at}, that {how}" for at, how in differences if how), None)
-
-
-def difference(expected: Any, actual: Any) -> str | None:
-    if type_of(expected) != type_of(actual):
-        return f"was {type_of(expected)} and is now {type_of(actual)}"
-    if isinstance(expected, list) or isinstance(actual, list):
-        return _sequence_difference(expected, actual)
-    if isinstance(expected, Quantized):
-        if (expected.scale, expected.zero_point) != (actual.scale, actual.zero_point):
-            return "has another scale or zero point"
-        expected, actual = expected.data, actual.data
-    if not isinstance(expected, np.ndarray) or np.array_equal(expected, actual):
-        return None
-    same = expected == actual
-    if "float" in expected.dtype.name:
-        tolerance = RELATIVE_TOLERANCE * _COARSENESS.get(expected.dtype.name, 1)
-        if expected.dtype.kind != "f" or expected.dtype.itemsize == 1:
-            expected, actual = expected.astype(np.float32), actual.astype(np.float32)
-        finite = np.isfinite(expected)
-        largest = np.abs(expected[finite]).max(initial=0)
-        with np.errstate(all="ignore"):
-            same = np.isclose(actual, expected, tolerance, tolerance * largest / 2, equal_nan=True)
-            # Rounding is noise, so a small error in most elements stands out in the mean.
-            drift = np.abs(actual[finite] - expected[finite]).sum(dtype=np.float64)
-            drift /= np.abs(expected[finite]).sum(dtype=np.float64)
-        if np.all(same) and drift > tolerance / 5 and expected.size >= _ELEMENTS_FOR_A_MEAN:
-            return f"differs by {drift:.1e} of its size on average"
-    if np.all(same):
-        return None
-    at = np.unravel_index(np.argmin(same), expected.shape)
-    wrong = expected.size - np.count_nonzero(same)
-    example = f"at {list(map(int, at))} it was {expected[at]!s} and is now {actual[at]!s}"
-    return f"differs in {wrong:,} of {expected.size:,} elements ({example})"

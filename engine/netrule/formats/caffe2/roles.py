@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -136,21 +137,23 @@ def _starts_of_data(graph: Graph, uses: Array, is_input: Array, doubtful: Array)
     layers = set(flow.reads.op[uses == _DATA].tolist())
     found: set[int] = set()
 
+    @cache
     def size(blob: int) -> tuple[int, int]:
         type = graph.blobs.tensor[blob].type
         return len(type.shape or ()), min(type.elements or 0, 2)
 
     def highest_of(blobs: Iterable[int]) -> set[int]:
         starts = set().union(*(highest[b] for b in blobs if b in highest and b not in fed))
-        most = max(map(size, starts), default=None)
+        if len(starts) < 2:
+            return starts
+        most = max(map(size, starts))
         return {blob for blob in starts if size(blob) == most}
 
     for op in graph.ops_in_order().tolist():
         inputs = flow.inputs[op]
         if op in layers:
             found |= highest_of(inputs[:1])
-        starts = highest_of(inputs)
-        if not fed.isdisjoint(inputs) or not found.isdisjoint(starts):
+        if not fed.isdisjoint(inputs) or not found.isdisjoint(starts := highest_of(inputs)):
             fed.update(flow.outputs[op])
         elif starts:
             highest |= dict.fromkeys(flow.outputs[op], starts)

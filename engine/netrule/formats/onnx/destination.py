@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -22,12 +23,12 @@ def check_destination(path: Path, as_text: bool) -> None:
 
 def data_location(model: Path, sources: Collection[Path]) -> str:
     """Return `NAME.data`, or if another file has that name, the first free `NAME.1.data`…"""
-    own = _locations_in(model)
+    own = cache(lambda: _locations_in(model))
     names = (f"{model.name}{f'.{number}' if number else ''}.data" for number in count())
 
     def is_free(name: str) -> bool:
         path = model.with_name(name)
-        if name in own and path.is_file() and not path.is_symlink():
+        if path.is_file() and not path.is_symlink() and name in own():
             return not any(source.exists() and path.samefile(source) for source in sources)
         return not os.path.lexists(path)
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from operator import mul
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, Dim, TensorType
 from netrule.ops.dims import FLOATS, agree, check_size, element_type, product, ranked
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 from netrule.ops.window import (
+    Window,
     channels_first,
     in_layout,
     join_layout,
@@ -61,12 +63,7 @@ def conv(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
     x, w = channels_first(x, layout), channels_first(w, layout)
     window = resolve_window(with_kernel(op.args, w.shape[2:]), x.shape[2:])
     rank, depth = len(window.kernel), w[0].size
-    extents = [(k - 1) * d + 1 for k, d in zip(window.kernel, window.dilations, strict=True)]
-    steps = [slice(None, None, step) for step in window.strides + window.dilations]
-    spatial = tuple(range(2, 2 + rank))
-    patches = sliding_window_view(padded(x, window.begins, window.ends), extents, spatial)
-    # (batch, channels, *kernel, *output)
-    patches = np.moveaxis(patches[_ALL, _ALL, *steps], spatial, range(-rank, 0))
+    patches = _patches(padded(x, window.begins, window.ends), window)
     filters = w.reshape(group, -1, depth)
 
     height, row = window.output[0], math.prod(window.output[1:])
@@ -80,6 +77,13 @@ def conv(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
             out = y[first : first + images, ..., top * row : (top + rows) * row]
             np.matmul(filters, part.reshape(len(part), group, depth, -1), out=out)
     return _with_bias(y.reshape(len(x), len(w), *window.output), b, layout)
+
+
+def _patches(x: Array, window: Window) -> Array:
+    """Return a view of a padded image as (batch, channels, *kernel, *output)."""
+    steps = map(mul, x.strides[2:] * 2, window.dilations + window.strides)
+    shape = (*x.shape[:2], *window.kernel, *window.output)
+    return as_strided(x, shape, (*x.strides[:2], *steps), writeable=False)
 
 
 @kernel("ConvRelu")
