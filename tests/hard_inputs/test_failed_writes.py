@@ -1,10 +1,10 @@
 """Whatever stops a write, the old output stays whole and the user is told why."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -77,11 +77,21 @@ def test_a_full_disk_leaves_the_catalog_usable(workplace):
 @pytest.mark.parametrize("source", ["model", "all.db"])
 def test_an_interrupt_ends_a_long_query(workplace, source):
     assert netrule_command("audit", "model", "--db", "all.db").status == 0
-    # It would take minutes.
-    query = "SELECT sum(hash(range)) FROM range(100_000_000_000)"
-    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    result = netrule_command("sql", query, source)
-    assert (result.status, result.err.partition(":")[0]) == (130, "interrupted")
+    # It would take minutes, most likely on one of DuckDB's own threads.
+    query = "SET threads = 8; SELECT sum(hash(range)) FROM range(100_000_000_000)"
+    script = """
+import os, signal, threading, duckdb, netrule.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run = duckdb.DuckDBPyRelation.materialize
+def interrupted(relation):
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    return run(relation)
+duckdb.DuckDBPyRelation.materialize = interrupted
+netrule.cli.main()
+"""
+    command = [sys.executable, "-c", script, "sql", query, source]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr.partition(":")[0]) == (130, "interrupted")
 
 
 @pytest.fixture
@@ -134,6 +144,22 @@ def test_at_no_moment_is_a_model_beside_the_other_data(tmp_path, files, monkeypa
     assert seen == [False] * 5
 
 
+def test_after_a_crash_the_old_files_can_be_renamed_back(workplace, monkeypatch):
+    def copy_at_last_rename(number):
+        if number == 6:
+            shutil.copytree("out", "crashed")
+
+    model = netrule.load("model", inputs={"x": (1, 4)})
+    model.save("out")
+    before = {path.name: data for path, data in contents("out").items()}
+    before_each_rename(monkeypatch, copy_at_last_rename)
+    model.save("out")
+    with pytest.raises(netrule.NetruleError, match=r"cut short.*-predict_net\.pb"):
+        netrule.load("crashed")
+    old = Path("crashed").glob(".netrule-old-*")
+    assert {path.name.split("-", 3)[3]: path.read_bytes() for path in old} == before
+
+
 def test_a_termination_leaves_no_draft(tmp_path):
     script = """
 import signal
@@ -144,6 +170,16 @@ write_files({Path("a/b/c"): lambda file: signal.raise_signal(signal.SIGTERM)})
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert (result.returncode, result.stderr) == (-signal.SIGTERM, b"")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_link_to_a_stream_is_not_replaced(workplace):
+    with Path("log").open("wb") as log:
+        Path("stdout").symlink_to(f"/dev/fd/{log.fileno()}")
+        for out in ("stdout", "-"):
+            result = netrule_command("audit", "model", "--format", "csv", "-o", out)
+            assert (result.status, "writes only to files" in result.err) == (2, True)
+    assert Path("stdout").is_symlink()
+    assert not Path("-").exists()
 
 
 def test_a_private_file_stays_private(tmp_path, files):

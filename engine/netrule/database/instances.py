@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from netrule.system.address_space import thread_limit
+from netrule.system.interrupts import watched
 
 if TYPE_CHECKING:
     from netrule.graph.graph import Graph
@@ -29,8 +30,9 @@ def connect(locked: bool, threads: bool) -> duckdb.DuckDBPyConnection:
     The lock is instance-wide and final, so rules never share an instance with users' own queries.
     """
     if not locked:
-        return duckdb.connect(config=defaults())
-    return duckdb.connect(config=defaults() | ({} if threads else _ONE_THREAD) | lock() | _NO_SPILL)
+        return watched(duckdb.connect(config=defaults()))
+    config = defaults() | ({} if threads else _ONE_THREAD) | lock() | _NO_SPILL
+    return watched(duckdb.connect(config=config))
 
 
 def is_worth_threads(graphs: Iterable[Graph]) -> bool:

@@ -216,6 +216,11 @@ class Session(Generic[_D]):
             if "execution time" not in str(problem):
                 raise KeyboardInterrupt from None
             raise _too_slow(place) from None
+        except duckdb.OutOfMemoryException:
+            help = "a recursion that computes new numbers needs a tight bound"
+            raise error(
+                "out_of_memory", "this needs more memory than there is", place, help
+            ) from None
         except duckdb.Error as problem:
             cause = str(problem).split("\n\nLINE")[0].split("\n\tCandidate functions")[0]
             cause = re.sub(r"^[A-Za-z ]+ Error: ", "", " ".join(cause.split()))
