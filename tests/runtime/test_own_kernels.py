@@ -23,6 +23,7 @@ from runtime.building import (
     normal,
     outcome,
     program,
+    run_on_both,
 )
 from runtime.onnx_text import agreeing_runner, model_of
 from runtime.random_nets import CASES, image
@@ -35,6 +36,7 @@ ACTIVATIONS = [
     [op("Relu", "y", "y")],
     [op("LeakyRelu", "y", "y", alpha=0.2)],
     [op("Clip", "y", "y", min=-0.5, max=1.0)],
+    [op("Swish", "y", "s"), op("Copy", "s", "y")],
 ]
 # Our kernels take other ops only after a product.
 OPENING = op("FC", "seed seed_w seed_b", "opening")
@@ -242,6 +244,75 @@ def test_a_dilated_pool_as_large_as_its_image_skips_pixels():
     feeds, weights = {"x": normal(1, 4, 3, 3)}, {"w": normal(16, 4, 1, 1)}
     pool = "MaxPool<kernel_shape=[3, 3], dilations=[2, 2], pads=[0, 0, 2, 2]>"
     agreeing_runner(model_of(f"t = Conv(x, w)  y = {pool}(t)", feeds, weights), feeds)
+
+
+def after_conv(body, weights=None, opset=18, size=(7, 10)):
+    """Return the implementations of ONNX ops on `t`, which has 11 channels. ONNX Runtime judges."""
+    feeds, weights = {"x": normal(2, 4, *size)}, {"w": normal(11, 4, 1, 1), **(weights or {})}
+    runner = agreeing_runner(model_of(f"t = Conv(x, w)  {body}", feeds, weights, opset), feeds)
+    return [row.implementation for row in runner.plan()[1:]]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"]
+)
+def test_resize_is_made_in_its_concat(mode, coordinates, each_width):
+    resize = f'Resize<mode="{mode}", coordinate_transformation_mode="{coordinates}">'
+    for inputs, k in [
+        ('"", k', np.float32([1, 1, 2, 0.5])),
+        ('"", "", k', np.int64([2, 11, 1, 23])),
+        ('"", "", k', np.int64([2, 11, 7, 4])),
+    ]:
+        body = f"u = {resize}(t, {inputs})  y = Concat<axis=1>(u)"
+        assert after_conv(body, {"k": k}) == ["netrule:resample", "view"]
+
+
+def test_a_resize_of_channels_is_left_to_numpy():
+    assert after_conv('y = Resize(t, "", k)', {"k": np.float32([1, 2, 2, 1])}) == [""]
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_padding_with_pixels(mode, each_width):
+    body = f'p = Abs(k)  y = Pad<mode="{mode}">(t, p, "", axes)'
+    weights = {"k": np.int64([1, 0, 3, 2]), "axes": np.int64([3, 2])}
+    assert after_conv(body, weights, opset=19)[-1] == "netrule:resample"
+    weights["axes"] = np.int64([1, 2])
+    assert after_conv(body, weights, opset=19)[-1] == ""
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_caffe2s_padding_with_pixels(layout):
+    pad = op("PadImage", "t", "y", mode="reflect", pads=[1, 2, 0, 3], order=layout)
+    weights = {"w": normal(*image(layout, 11, 4, (1, 1)))}
+    net = program(op("Conv", "x w", "t", kernel=1, order=layout), pad, outputs="y", weights=weights)
+    runner = run_on_both(net, {"x": normal(*image(layout, 2, 4, (5, 6)))})
+    assert "netrule:resample" in implementations(runner)
+
+
+@pytest.mark.parametrize("scale", [1, 100, 1e30])
+@pytest.mark.parametrize("function", ["Sigmoid", "HardSigmoid<alpha=0.3, beta=0.4>"])
+def test_a_gate_is_part_of_its_convolution(function, scale, each_width):
+    weights = {"w": np.eye(11, 4, dtype=np.float32)[..., None, None] * scale}
+    ran = after_conv(f"g = {function}(t)  y = Mul(g, t)", weights)
+    assert ran == ["netrule:direct"] * 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_taken"), [((11, 1, 1), True), ((10,), False), ((2, 1, 1, 1), False)]
+)
+def test_onnx_prelu_by_channel(shape, is_taken):
+    assert bool(*after_conv("y = PRelu(t, k)", {"k": normal(*shape)})) == is_taken
+
+
+@pytest.mark.parametrize(("groups", "taken", "made"), [(8, 4, 4), (6, 3, 2), (16, 1, 2), (2, 8, 1)])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_narrow_groups_are_merged(groups, taken, made, layout, each_width):
+    weights = {"w": normal(*image(layout, groups * made, taken, (3, 3)))}
+    conv = op("Conv", "x w", "y", kernel=3, group=groups, order=layout)
+    inputs = {"x": normal(*image(layout, 2, groups * taken, (9, 12)))}
+    (row,) = run_on_both(program(conv, outputs="y", weights=weights), inputs).plan()
+    assert row.implementation.startswith("netrule") != each_width
 
 
 def wide_net(w=None):

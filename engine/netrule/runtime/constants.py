@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
 from netrule.graph.tensors import TensorType, type_of
+from netrule.ops.registry import Known
 
 
 class Constant:
@@ -32,6 +33,11 @@ class Constant:
     @property
     def is_loaded(self) -> bool:
         return "value" in vars(self)
+
+    @property
+    def known(self) -> Known:
+        """What a shape rule sees of it."""
+        return Known(*self.type, lambda: self.value)
 
     def read(self) -> Any:
         """Return the value without keeping it."""

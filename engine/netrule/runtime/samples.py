@@ -7,7 +7,6 @@ memory between ops, while those of a few samples stay in cache.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -29,10 +28,11 @@ _DATA_INPUTS: Mapping[str | None, int | None] = {
     **dict.fromkeys(("Conv", "ConvRelu", "FusedConv", "ConvTranspose", "FC", "FusedFC"), 1),
     **dict.fromkeys(("MaxPool", "AveragePool", "ReduceMean", "PadImage", "ResizeNearest"), 1),
     **dict.fromkeys(("BatchNorm", "FusedBatchNorm", "AffineChannel", "FusedAffineChannel"), 1),
-    **dict.fromkeys(("InstanceNorm", "GroupNorm", "LRN", "ChannelShuffle", "Scale"), 1),
+    **dict.fromkeys(("InstanceNorm", "GroupNorm", "LRN", "ChannelShuffle", "BroadcastPRelu"), 1),
     **dict.fromkeys(("Relu", "LeakyRelu", "PRelu", "ReluN", "Clip", "Elu", "Gelu", "Tanh"), 1),
-    **dict.fromkeys(("Sigmoid", "HardSigmoid", "Swish", "HardSwish", "Copy", "Dropout"), 1),
-    **dict.fromkeys(("Reshape", "Flatten", "Transpose", "Split", "Chunk", "StopGradient"), 1),
+    **dict.fromkeys(("Sigmoid", "HardSigmoid", "Swish", "HardGated", "Scale", "Dropout"), 1),
+    **dict.fromkeys(("Reshape", "Flatten", "Transpose", "Split", "Chunk"), 1),
+    **dict.fromkeys(("Copy", "StopGradient"), 1),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "FusedSum", "FusedConvSum"), 2),
     **dict.fromkeys(("Sum", "SumRelu", "Concat"), None),
 }
@@ -79,7 +79,7 @@ def _traffic(
     schedule: Schedule, constants: Mapping[int, Constant], fed: Mapping[int, TensorType], batch: int
 ) -> Iterator[_Traffic]:
     """Go through the ops for as long as they keep samples apart."""
-    fixed = {b: Known(*c.type, partial(getattr, c, "value")) for b, c in constants.items()}
+    fixed = {blob: constant.known for blob, constant in constants.items()}
     # The type of one sample, for each blob whose first axis is the batch.
     sample = {
         blob: TensorType(dtype, (1, *shape[1:]))

@@ -164,7 +164,7 @@ class SegmentBuilder:
     def _known(self, op: Op, blob: int) -> Known:
         constant = self.constants.get(blob)
         if constant:
-            return Known(*constant.type, partial(getattr, constant, "value"))
+            return constant.known
         if is_onnx(op):
             # An empty optional is None, as an unset blob is.
             self.types.setdefault(blob, UNKNOWN)

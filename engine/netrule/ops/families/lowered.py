@@ -61,3 +61,6 @@ def _fused_type(op: Op, *inputs: Known) -> TensorType:
 
 
 kernel(*FIRST_PART, "FusedSum", "FusedMaskedSoftmax")(partial(_compose, _run))
+
+shape_rule("HardGated")(lambda op, x: infer_op(part(op, "HardSigmoid"), [x]))
+kernel("HardGated")(lambda op, x: x * _run(part(op, "HardSigmoid"), [x]))

@@ -210,7 +210,7 @@ def _triangle(op: Op, x: Array, diagonal: Array | None = None) -> Array:
     return np.triu(x, first) if op.args["upper"] else np.tril(x, first)
 
 
-def _pads(
+def pads_of(
     op: Op, rank: int, amounts: Known | None, along: Known | None
 ) -> list[tuple[int, int]] | None:
     """Return what each axis gains at its start and its end, or None if that is unknown."""
@@ -234,7 +234,7 @@ def _pad_type(
     dtype = element_type((*NUMBERS, "bool"), x, value)
     if op.args["mode"] not in _PAD_MODES:
         raise Invalid(f'the mode "{op.args["mode"]}" is none of {", ".join(_PAD_MODES)}')
-    if x.shape is None or (pads := _pads(op, len(x.shape), amounts, along)) is None:
+    if x.shape is None or (pads := pads_of(op, len(x.shape), amounts, along)) is None:
         return TensorType(dtype, _any_sizes(x))
     sizes = (total([size, sum(pair)]) for size, pair in zip(x.shape, pads, strict=True))
     return TensorType(dtype, tuple(sizes))
@@ -249,7 +249,7 @@ def _pad(
     value: Array | None = None,
     along: Array | None = None,
 ) -> Array:
-    pads = _pads(op, x.ndim, known_value(amounts), known_value(along))
+    pads = pads_of(op, x.ndim, known_value(amounts), known_value(along))
     if not pads:
         return x
     if op.args["mode"] == "constant":

@@ -33,7 +33,7 @@ class Convolution:
     window: Window
     bias: Array
     addend: Image | None
-    activation: dict[str, float]
+    activation: dict[str, Any]
     result: Image
 
     def plan(self, x: int, order: Order) -> None:
@@ -127,7 +127,7 @@ class Convolution:
             spread_stride=spread_stride,
         )
         gather_tile = Record(
-            compiled(winograd.gather_tile, tile, taps, "slope" in self.activation),
+            compiled(winograd.gather_tile, tile, taps, self.activation["function"]),
             height=result.height,
             width=result.width,
             product_stride=product_stride,
@@ -159,7 +159,7 @@ class Convolution:
         filter, as_bf16 = self.filter, self.method.as_bf16
         rows, weights = filter.rows, packed(filter, self.method.tile, as_bf16)
         self.stage.keep(weights)
-        variant = filter.vectors, as_bf16, bool(finish), "slope" in finish
+        variant = filter.vectors, as_bf16, finish.get("function")
         whole_tile, last_tile = (
             Record(
                 compiled(products.multiply_tile, size, *variant),

@@ -24,7 +24,7 @@ def copy(stage: Stage, source: View, target: View) -> bool:
     *outer, (size, taken, made) = _axes(source, target)
     fields: dict[str, Any] = {"source": source, "result": target}
     if (taken, made) == (ITEM_BYTES, ITEM_BYTES) and size >= _LEAST_RUN and outer:
-        kernel = compiled(pixels.map_channels, False, False, False)
+        kernel = compiled(pixels.map_channels, None, False)
         fields |= {"channels": size, "source_stride": outer[-1][1], "result_stride": outer[-1][2]}
     elif (
         size <= MOST_STREAMS

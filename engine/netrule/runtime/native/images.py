@@ -108,7 +108,7 @@ def map_pixels(stage: Stage, source: Image, result: Image, **affine: Any) -> Non
     """`affine` is a scale, a shift and the fields of an activation."""
     starts, ends = shares(stage, source.pixels, source.channels).T
     spans = table(starts * source.stride, starts * result.stride, ends - starts)
-    kernel = compiled(pixels.map_channels, True, "slope" in affine, False)
+    kernel = compiled(pixels.map_channels, affine["function"], False)
     fields = {"spans": spans, **channel_fields(source, result), **affine}
     add_job(stage, kernel, ranges(len(spans), 1), "netrule:map", **fields)
 
@@ -154,7 +154,7 @@ def staged(stage: Stage, blob: int, order: Order, pads: Pads, as_bf16: bool) -> 
         starts = np.arange(rows.size) * source.width * source.stride
         spans = table(starts, rows.ravel(), source.width)
         items = shares(stage, rows.size, source.width * source.channels)
-    kernel = compiled(pixels.map_channels, False, False, as_bf16)
+    kernel = compiled(pixels.map_channels, None, as_bf16)
     add_job(stage, kernel, items, spans=spans, **channel_fields(source, result))
     return result
 

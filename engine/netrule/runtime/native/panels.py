@@ -22,10 +22,17 @@ class Filter(NamedTuple):
     constant: Constant
     layout: Layout
     groups: int = 1
+    merged: int = 1
+    """How many of the constant's groups make one, with zeros between their weights."""
+
+    def with_merged_groups(self, most_outputs: int) -> Filter:
+        counts = range(1, most_outputs // self.outputs + 1)
+        count = max((n for n in counts if self.groups % n == 0), default=1)
+        return self._replace(groups=self.groups // count, merged=count)
 
     @property
     def inputs(self) -> int:
-        return self.layout.shape[-1]
+        return self.layout.shape[-1] * self.merged
 
     @property
     def outputs(self) -> int:
@@ -72,21 +79,20 @@ class Packed:
 
 def packed(filter: Filter, tile: int, as_bf16: bool) -> Packed:
     """Return the panels, transformed for Winograd's tiles of that size unless it is 0."""
-    key, forms = (filter.layout, filter.groups, tile, as_bf16), filter.constant.forms
+    key, forms = (*filter[1:], tile, as_bf16), filter.constant.forms
     result: Packed = forms.get(key) or forms.setdefault(key, _pack(filter, tile, as_bf16))
     return result
 
 
 def _pack(filter: Filter, tile: int, as_bf16: bool) -> Packed:
-    value = np.require(filter.constant.read(), np.float32, ["C", "A"])
-    _, height, width, inputs = filter.layout.shape
+    outputs, is_finite = _by_output(filter), True
+    _, height, width, inputs = outputs.shape
     matrix: Any = None
     if tile:
         matrix = np.kron(*[transforms(tile, height).filters] * 2).astype(np.float32)
     rows = (len(matrix) if tile else height * width) * inputs
     shape = filter.panel_count, rows // (2 if as_bf16 else 1), filter.width
     data = aligned_bytes(int(np.prod(shape)) * ITEM_BYTES).view(np.float32).reshape(shape)
-    outputs, is_finite = filter.layout.over(value), True
     plain = np.empty((height, width, inputs, filter.width), np.float32)
     for target, (_, made, columns) in zip(data, filter.panels(0).tolist(), strict=True):
         panel = plain if tile or as_bf16 else target.reshape(plain.shape)
@@ -100,6 +106,17 @@ def _pack(filter: Filter, tile: int, as_bf16: bool) -> Packed:
             even, odd = _rounded_to_bf16(panel).reshape(-1, 2, filter.width).swapaxes(0, 1)
             np.bitwise_or(even >> 16, odd, out=target.view(np.uint32))
     return Packed(data, is_finite)
+
+
+def _by_output(filter: Filter) -> Array:
+    weights = filter.layout.over(np.require(filter.constant.read(), np.float32, ["C", "A"]))
+    if filter.merged == 1:
+        return weights
+    count, *window, inputs = weights.shape
+    blocks = np.zeros((count, *window, filter.merged, inputs), np.float32)
+    outputs = np.arange(count)
+    blocks[outputs, :, :, outputs // (filter.outputs // filter.merged) % filter.merged] = weights
+    return blocks.reshape(count, *window, -1)
 
 
 def _rounded_to_bf16(values: Array) -> Array:

@@ -27,6 +27,8 @@ class Processor:
     cache_bytes: int
     """How much of a core's own cache a kernel can count on."""
     has_mask_registers: bool
+    merged_outputs: int
+    """Narrow groups of a convolution are merged up to this width, where oneDNN is slow on them."""
 
     @property
     def vector_bytes(self) -> int:
@@ -39,6 +41,7 @@ AVX512 = Processor(
     tiles={4: Tile(6, 1), 3: Tile(8, 1), 5: Tile(5, 1.02), 2: Tile(8, 1.05), 1: Tile(8, 1.3)},
     cache_bytes=700 << 10,
     has_mask_registers=True,
+    merged_outputs=0,
 )
 AVX2 = Processor(
     lanes=8,
@@ -46,6 +49,7 @@ AVX2 = Processor(
     tiles={2: Tile(6, 1), 3: Tile(4, 1), 1: Tile(8, 1.5)},
     cache_bytes=350 << 10,
     has_mask_registers=False,
+    merged_outputs=16,
 )
 LINE_BYTES = 64
 """Of cache."""

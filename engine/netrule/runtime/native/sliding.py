@@ -30,7 +30,7 @@ def weigh(
     window: Window,
     weights: Array,
     bias: Array,
-    activation: dict[str, float],
+    activation: dict[str, Any],
 ) -> None:
     """`weights` has the axes (height, width, channels)."""
     spare = -source.channels % host().lanes
@@ -76,7 +76,7 @@ def _slide(
     # Half of the registers hold a line of the source.
     most = min(_MOST_PIXELS, host().registers // 2 // window.strides[1])
     pixels = -(-result.width // -(-result.width // most))
-    variant = how, window.kernel[1], window.strides[1], pixels, "slope" in fields
+    variant = how, window.kernel[1], window.strides[1], pixels, fields.get("function")
     add_job(
         stage,
         compiled(windows.slide, *variant),

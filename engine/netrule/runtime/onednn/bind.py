@@ -7,7 +7,7 @@ from collections import Counter
 
 from netrule.graph.program import Op
 from netrule.runtime.constants import is_concrete
-from netrule.runtime.native.bindings import bind_native
+from netrule.runtime.native.bindings import bind_native, resampling
 from netrule.runtime.onednn.bindings import (
     elementwise,
     movement,
@@ -43,6 +43,12 @@ def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
             _check_tensor(stage, op.inputs[0])
             _check_tensor(stage, op.outputs[0])
             bind_view(stage, op, dead)
+        elif op.kind in resampling.BINDINGS:
+            _check_tensor(stage, op.inputs[0])
+            _check_tensor(stage, op.outputs[0])
+            if not (resampled := bind_native(stage, op, stage.shape(op.outputs[0]))):
+                raise Declined("oneDNN lacks it, and our own kernels do not take this case")
+            stage.hold(op.outputs[0], resampled)
         elif op.kind in BINDINGS:
             op = elementwise.with_plain_operands(stage, op)
             for blob in (*op.inputs, op.outputs[0]):
@@ -63,7 +69,9 @@ def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
 
 def why_never_bound(op: Op) -> str | None:
     """Return why oneDNN takes the op in no shapes, or None if it takes some."""
-    is_bound = op.kind in BINDINGS or (op.kind in VIEWS and purity(op) == "pure")
+    is_bound = (
+        op.kind in BINDINGS or op.kind == "Resize" or (op.kind in VIEWS and purity(op) == "pure")
+    )
     return None if is_bound else _why_unbound(op)
 
 

@@ -63,6 +63,7 @@ class Algorithm(IntEnum):
     CLIP = 0x2E
     GELU_ERF = 0x31
     ROUND = 0x32
+    HARD_SWISH = 0x34
     POOL_MAX = 0x1FF
     POOL_MEAN_WITH_PADDING = 0x2FF
     POOL_MEAN = 0x3FF

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from netrule.graph.program import Op
-from netrule.runtime.native.bindings import between, products
+from netrule.runtime.native.bindings import between, products, resampling
 from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.layout import Shape
 from netrule.runtime.onednn.stage import Stage
+
+_AFTER_PRODUCTS = between.BINDINGS | resampling.BINDINGS
 
 
 def bind_native(stage: Stage, op: Op, shape: Shape) -> View | None:
@@ -14,10 +16,7 @@ def bind_native(stage: Stage, op: Op, shape: Shape) -> View | None:
         return None
     if op.kind in products.BINDINGS:
         return products.BINDINGS[op.kind](stage, op, shape)
-    if (
-        op.kind in between.BINDINGS
-        and stage.has_jobs
-        and (len(shape) == 4 or op.kind == "ReduceMean")
-    ):
-        return between.BINDINGS[op.kind](stage, op, shape)
+    binding = _AFTER_PRODUCTS.get(op.kind or "")
+    if binding and stage.has_jobs and (len(shape) == 4 or op.kind == "ReduceMean"):
+        return binding(stage, op, shape)
     return None

@@ -151,6 +151,7 @@ BINDINGS: dict[str, Callable[[Stage, Op, Shape], View | None]] = {
     **dict.fromkeys(("BatchNorm", "FusedBatchNorm"), _per_channel),
     **dict.fromkeys(("AffineChannel", "FusedAffineChannel"), _per_channel),
     **dict.fromkeys(("Relu", "LeakyRelu", "Clip", "ReluN"), _function),
+    **dict.fromkeys(("Swish", "HardGated"), _function),
     "ReduceMean": _mean,
     "Concat": _concat,
     "ChannelShuffle": _channel_shuffle,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +13,25 @@ from netrule.runtime.onednn.device import Eltwise
 from netrule.runtime.onednn.library import Algorithm
 from netrule.runtime.onednn.stage import Stage
 
-UNLIMITED = {"low": -math.inf, "high": math.inf}
+UNLIMITED = {"function": "clip", "alpha": -math.inf, "beta": math.inf}
+_FUNCTIONS = {
+    Algorithm.CLIP: "clip",
+    Algorithm.RELU: "leaky",
+    Algorithm.SWISH: "swish",
+    Algorithm.HARD_SWISH: "hard_swish",
+}
 ONE_PIXEL = Window((1, 1), (1, 1), (1, 1), (0, 0), (0, 0), (1, 1))
 
 
-def fields_of(function: Eltwise | None) -> dict[str, float] | None:
+def fields_of(function: Eltwise | None) -> dict[str, Any] | None:
     """Return the fields that make a kernel apply the function, if it can."""
     if function is None:
         return UNLIMITED
     algorithm, alpha, beta = function
-    if algorithm == Algorithm.RELU:
-        return {"slope": float(alpha)} if alpha else {"low": 0.0, "high": math.inf}
-    return {"low": float(alpha), "high": float(beta)} if algorithm == Algorithm.CLIP else None
+    if (algorithm, alpha) == (Algorithm.RELU, 0):
+        return UNLIMITED | {"alpha": 0.0}
+    name = _FUNCTIONS.get(algorithm)
+    return {"function": name, "alpha": float(alpha), "beta": float(beta)} if name else None
 
 
 def finite_values(stage: Stage, blobs: list[int]) -> list[Array] | None:

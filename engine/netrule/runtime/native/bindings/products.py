@@ -18,6 +18,7 @@ from netrule.runtime.native.images import (
     result_image,
 )
 from netrule.runtime.native.panels import Filter
+from netrule.runtime.native.processor import host
 from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings.elementwise import activation, apply
 from netrule.runtime.onednn.bindings.images import image_order
@@ -69,6 +70,8 @@ def _conv(stage: Stage, op: Op, shape: Shape) -> View | None:
     if not _is_worthwhile(stage, shape, filter):
         return None
     bias = biases[0] if biases else np.zeros(layout.shape[0], np.float32)
+    if (filter.inputs, filter.outputs) != (1, 1):
+        filter = filter.with_merged_groups(host().merged_outputs)
     if filter.groups > 1 and filter.outputs < _LEAST_GROUP_OUTPUTS:
         is_depthwise = (filter.inputs, filter.outputs, addend) == (1, 1, None)
         if not (is_depthwise and sliding.can_slide(window) and (taps := finite_values(stage, [w]))):

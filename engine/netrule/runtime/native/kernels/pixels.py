@@ -1,15 +1,15 @@
-"""Kernels that treat each pixel alone. An item is a range of the table `spans`."""
+"""Kernels that treat each pixel alone. An item is a range of a table's rows."""
 
 from __future__ import annotations
 
-from netrule.runtime.native.code import Code
+from netrule.runtime.native.code import Code, Value
 from netrule.runtime.native.kernels.activation import activation
 
 
-def map_channels(c: Code, is_affine: bool, is_leaky: bool, to_bf16: bool) -> None:
-    """Copy spans of pixels, perhaps with a scale and a shift per channel, and an activation."""
+def map_channels(c: Code, function: str | None, to_bf16: bool) -> None:
+    """Copy spans of pixels, perhaps through a scale and a shift per channel, and a `function`."""
     r, (item, _) = c.record, c.parameters(2)
-    activate = activation(c, is_leaky) if is_affine else None
+    activate = activation(c, function) if function else None
     whole = r.channels // c.lanes * c.lanes
     rest = c.first_lanes(r.channels - whole)
     for span in c.range(*c.row(r.items, item, 2)):
@@ -45,6 +45,29 @@ def interleave(c: Code, streams: int) -> None:
                     mixed = c.shuffle(mixed, part, picks)
                 target = r.result + made + index * (4 * streams) + vector * c.vector_bytes
                 c.store(target, mixed, c.first_lanes((count - index) * streams - vector * c.lanes))
+
+
+def resample(c: Code, is_blended: bool) -> None:
+    """The tables `rows` and `columns` give two offsets in the source, and the second's share."""
+    r, (item, _) = c.record, c.parameters(2)
+    for row in c.range(*c.row(r.items, item, 2)):
+        top, bottom, down = c.row(r.rows, row, 3)
+        for column in c.range(0, r.result_width):
+            left, right, across = c.row(r.columns, column, 3)
+            shares = c.floats(across), c.floats(down)
+            result = r.result + (row * r.result_width + column) * r.result_stride
+            for channel, mask in c.by_vector(r.channels):
+                start = r.source + channel * 4
+                x = c.load(start + top + left, mask)
+                if is_blended:
+                    upper = _blend(x, c.load(start + top + right, mask), shares[0])
+                    first, second = (c.load(start + bottom + at, mask) for at in (left, right))
+                    x = _blend(upper, _blend(first, second, shares[0]), shares[1])
+                c.store(result + channel * 4, x, mask)
+
+
+def _blend(first: Value, second: Value, share: Value) -> Value:
+    return first - first * share + second * share
 
 
 def clear(c: Code) -> None:

@@ -12,11 +12,9 @@ from netrule.runtime.native.kernels.activation import activation
 from netrule.runtime.native.processor import LINE_BYTES
 
 
-def multiply_tile(
-    c: Code, rows: int, vectors: int, is_bf16: bool, is_final: bool, is_leaky: bool
-) -> None:
-    """Multiply a few rows by a panel. A final result gets its bias, addend and activation."""
-    r = c.record
+def multiply_tile(c: Code, rows: int, vectors: int, is_bf16: bool, function: str | None) -> None:
+    """Multiply a few rows by a panel. With a `function`, add the bias and addend and apply it."""
+    r, is_final = c.record, function is not None
     source, offsets, panel, result, ahead, ahead_step, bias, addend, columns = c.parameters(9)
     starts = [source + c.word(offsets, row) for row in range(rows)]
     across = range(0, vectors * c.vector_bytes, c.vector_bytes)
@@ -40,7 +38,7 @@ def multiply_tile(
                         total.value += x * factor
             weights.value += vectors * c.vector_bytes
             wanted_soon.value += ahead_step
-    if not is_final:
+    if function is None:
         for row, totals in enumerate(sums):
             for at, total in zip(across, totals, strict=True):
                 c.store(result + (row * across.stop + at), total.value)
@@ -51,7 +49,7 @@ def multiply_tile(
             for at, total, mask in zip(across, totals, masks, strict=True):
                 total.value += c.load(addend + at, mask)
             addend += r.addend_stride
-    activate = activation(c, is_leaky)
+    activate = activation(c, function)
     for totals in sums:
         for at, total, mask in zip(across, totals, masks, strict=True):
             c.store(result + at, activate(total.value), mask)

@@ -6,16 +6,7 @@ import math
 from collections.abc import Callable
 
 from netrule.runtime.native.code import Code, Value, Variable
-
-# Floats of this size have no fraction. So adding it rounds, and leaves in the last bits of the sum
-# a float's exponent, whose bias is 127.
-_WHOLE = 1.5 * 2**23 + 127
-# The first part has so few bits that its product with an exponent is exact.
-_LN_2 = 0.693359375, math.log(2) - 0.693359375
-_TERMS = 8
-_FRACTION_BITS = 23
-_VANISHING = -127 * math.log(2)
-"""Its exponent is that of zero."""
+from netrule.runtime.native.kernels.activation import exp
 
 
 def masked_softmax(c: Code) -> None:
@@ -31,7 +22,7 @@ def masked_softmax(c: Code) -> None:
         top, total = _across(c, largest.value, Value.at_least), Variable(c.vector(0))
         for column, part in c.by_vector(r.columns):
             at = column * 4
-            x = _exp(c, c.load(scores + at, part) + c.load(mask + at, part) - top)
+            x = exp(c, c.load(scores + at, part) + c.load(mask + at, part) - top)
             c.store(result + at, x, part)
             total.value += part.lanes.choose(x, 0) if part else x
         factor = c.vector(1) / _across(c, total.value, Value.__add__)
@@ -46,15 +37,3 @@ def _across(c: Code, vector: Value, combine: Callable[[Value, Value], Value]) ->
         partners = c.shuffle(vector, vector, [lane ^ distance for lane in range(c.lanes)])
         vector = combine(vector, partners)
     return vector
-
-
-def _exp(c: Code, x: Value) -> Value:
-    """For x up to 0: exp(x) = 2**n * exp(x - n ln 2), with Taylor's series for that small rest."""
-    x = x.at_least(_VANISHING)
-    rounded = x * (1 / math.log(2)) + _WHOLE
-    exponent = rounded - _WHOLE
-    rest = x - exponent * _LN_2[0] - exponent * _LN_2[1]
-    series = c.vector(1 / math.factorial(_TERMS - 1))
-    for power in reversed(range(_TERMS - 1)):
-        series = series * rest + 1 / math.factorial(power)
-    return series * c.shift_bits(rounded, _FRACTION_BITS)

@@ -6,13 +6,13 @@ from netrule.runtime.native.code import Code, Variable
 from netrule.runtime.native.kernels.activation import activation
 
 
-def slide(c: Code, how: str, taps: int, stride: int, pixels: int, is_leaky: bool) -> None:
+def slide(c: Code, how: str, taps: int, stride: int, pixels: int, function: str | None) -> None:
     """`how` is `weigh`, `max` or `mean`. An item is a range of rows, done `pixels` at a time.
 
     The vector at `padding` stands for pixels outside the image, and starts a pool's result.
     """
     r, (item, _) = c.record, c.parameters(2)
-    activate = activation(c, is_leaky) if how == "weigh" else None
+    activate = activation(c, function) if function else None
     for row in c.range(*c.row(r.items, item, 2)):
         source, first_tap, end_tap, scales = c.row(r.rows, row, 4)
         for step in c.range(0, r.result_width, pixels):

@@ -53,12 +53,12 @@ def spread_tile(c: Code, outputs: int, taps: int, is_bf16: bool) -> None:
             at += r.spread_stride
 
 
-def gather_tile(c: Code, outputs: int, taps: int, is_leaky: bool) -> None:
+def gather_tile(c: Code, outputs: int, taps: int, function: str) -> None:
     """Transform one tile's products with a panel back to pixels, and finish those."""
     r, (image, top, left, sums, bias, made, columns) = c.record, c.parameters(7)
     size, pixels = outputs + taps - 1, _pixels(c, image, top, left, outputs)
     gather = partial(_gather, transforms(outputs, taps).outputs)
-    activate = activation(c, is_leaky)
+    activate = activation(c, function)
     for channel, mask in c.by_vector(columns):
         at, tile = sums + channel * 4, []
         for _ in range(size * size):

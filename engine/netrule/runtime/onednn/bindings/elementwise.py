@@ -38,6 +38,7 @@ _FUNCTIONS: dict[str, Callable[[Mapping[str, Any]], Eltwise]] = {
     "Clip": lambda args: _clip(args["min"], args["max"]),
     "Elu": lambda args: Eltwise(Algorithm.ELU, args["alpha"]),
     "Gelu": lambda args: Eltwise(Algorithm.GELU_TANH if args["fast_gelu"] else Algorithm.GELU_ERF),
+    "HardGated": lambda args: Eltwise(Algorithm.HARD_SWISH, args["alpha"], args["beta"]),
     "HardSigmoid": lambda args: Eltwise(Algorithm.HARD_SIGMOID, args["alpha"], args["beta"]),
     "LeakyRelu": lambda args: Eltwise(Algorithm.RELU, args["alpha"]),
     "Negative": lambda args: Eltwise(Algorithm.LINEAR, -1),

@@ -108,6 +108,14 @@ def _prelu(stage: Stage, op: Op, shape: Shape) -> View:
     return result
 
 
+def _broadcast_prelu(stage: Stage, op: Op, shape: Shape) -> View:
+    sizes = stage.shape(op.inputs[1])
+    sizes = (1,) * (len(shape) - len(sizes)) + sizes
+    if math.prod(sizes) != math.prod(sizes[1:2]):
+        raise Declined("its slope varies along other axes than the channels")
+    return _prelu(stage, op._replace(args={"layout": "NCHW"}), shape)
+
+
 def _lrn(stage: Stage, op: Op, shape: Shape) -> View:
     image, order = describe_image(stage, op, shape), image_order(op, len(shape))
     size, alpha, beta, bias = (op.args[name] for name in ("size", "alpha", "beta", "bias"))
@@ -165,6 +173,7 @@ BINDINGS: dict[str, Binding] = {
     **dict.fromkeys(("InstanceNorm", "GroupNorm"), _group_norm),
     "LayerNorm": _layer_norm,
     "PRelu": _prelu,
+    "BroadcastPRelu": _broadcast_prelu,
     "LRN": _lrn,
     **dict.fromkeys(("Softmax", "AxisSoftmax"), _softmax),
     "FusedMaskedSoftmax": _masked_softmax,
