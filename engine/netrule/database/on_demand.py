@@ -32,12 +32,12 @@ _COSTLY = ("costs", "metadata", *inspection.TABLES)
 
 
 class WholeDatabase:
-    """An instance of its own, which has every table and view, with its comments."""
+    """An instance of its own, which has every table and view."""
 
-    def __init__(self, graphs: Sequence[Graph], locked: bool) -> None:
+    def __init__(self, graphs: Sequence[Graph], locked: bool, comments: bool) -> None:
         self.connection = connect(locked, is_worth_threads(graphs))
         self.contents = GraphContents(graphs)
-        _create_all(self.connection, graphs)
+        _create_all(self.connection, graphs, comments)
 
     def execute(self, statement: str) -> None:
         self.connection.execute(statement).fetchall()
@@ -48,7 +48,9 @@ class WholeDatabase:
         """Do nothing, since all is there."""
 
 
-def _create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) -> None:
+def _create_all(
+    connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph], comments: bool
+) -> None:
     connection.execute("BEGIN; CREATE SCHEMA netrule").fetchall()
     statements = []
     # No function holds a reference to the connection, which would then never be freed.
@@ -67,7 +69,8 @@ def _create_all(connection: duckdb.DuckDBPyConnection, graphs: Sequence[Graph]) 
         else:
             copy_table(connection, f"TABLE {name}", table_of(graphs, name))
             noun = "TABLE"
-        statements += comment_statements(table, noun)
+        if comments:
+            statements += comment_statements(table, noun)
     connection.execute(";".join([*statements, "COMMIT"])).fetchall()
 
 

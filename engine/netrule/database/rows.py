@@ -170,7 +170,7 @@ class _Rows:
             values = by_blob[blobs[np.argsort(owners, kind="stable")]]
             return pa.ListArray.from_arrays(offsets, values)
 
-        def commutes() -> Array:
+        def commutes() -> Any:
             inputs = np.bincount(flow.reads.op[flow.reads.slot != NONE], minlength=len(ops))
             return (graph.ops_where(lambda s: s.commutes) & (inputs == 2))[rows]
 

@@ -14,10 +14,8 @@ from typing import Any
 import duckdb
 
 from netrule.errors import error
-from netrule.graph.tables import ENTITY_TABLES
-from netrule.language.compiled import SQL_TYPES, CompiledRelation, Query, given_name
-from netrule.language.value_types import describe
-from netrule.text.sql import identifier, literal
+from netrule.language.compiled import CompiledRelation, Query
+from netrule.matching.relation_sql import without_semicolons
 
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat"}
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
@@ -34,44 +32,11 @@ def check_relation(connection: duckdb.DuckDBPyConnection, relation: CompiledRela
     check_read_only(connection, query)
     if not relation.columns.given:
         declared = relation.columns.types
-        found = len(connection.sql(_without_semicolons(query.sql)).columns)
+        found = len(connection.sql(without_semicolons(query.sql)).columns)
         if found != len(declared):
             message = f"{relation.name} declares ({', '.join(declared)}), and its SQL gives {found}"
             message += f" column{'s' * (found != 1)}"
             raise error("wrong_arity", message, query.place)
-
-
-def typed_sql(relation: CompiledRelation) -> str:
-    """Return the relation's query, with the columns named as declared."""
-    body = _without_semicolons(relation.clauses[0].sql)
-    computed = [name for name in relation.columns.types if name not in relation.columns.given]
-    columns = (f"{_column(relation, n)} AS {identifier(n)}" for n in relation.columns.types)
-    names = ", ".join(map(identifier, computed))
-    return f"SELECT {', '.join(columns)} FROM (\n{body}\n) AS body" + (
-        f"({names})" if names else ""
-    )
-
-
-def _without_semicolons(sql: str) -> str:
-    """Return one statement without the semicolons that may stand around it."""
-    encoded = bytearray(sql.encode())
-    for offset, _ in duckdb.tokenize(sql):
-        if encoded[offset : offset + 1] == b";":
-            encoded[offset] = ord(" ")
-    return encoded.decode()
-
-
-def _column(relation: CompiledRelation, name: str) -> str:
-    if name in relation.columns.given:
-        return given_name(name)
-    type, value = relation.columns.types[name], f"body.{identifier(name)}"
-    value = f"{value}::{SQL_TYPES[type]}" if type in SQL_TYPES else value
-    if type not in relation.clauses[0].needs.verified_ids:
-        return value
-    complaint = literal(f'"{name}" of {relation.name} must be the id of {describe(type)}, not ')
-    ids = f"SELECT {type} FROM {ENTITY_TABLES[type]}"
-    is_made_up = f"{value} IS NOT NULL AND {value} NOT IN ({ids})"
-    return f"CASE WHEN {is_made_up} THEN error({complaint} || {value}) ELSE {value} END"
 
 
 @lru_cache(256)

@@ -20,11 +20,17 @@ from netrule.database.statements import rows_of
 from netrule.errors import NetruleError, Place, error, interruptible
 from netrule.graph.tables import tables
 from netrule.language import syntax
-from netrule.language.compiled import SQL_TYPES, CompiledRelation, Needs, Query, Signs, given_name
+from netrule.language.compiled import CompiledRelation, Needs, Query, Signs
 from netrule.language.compiler import Compiler
 from netrule.language.signs import signs_of
 from netrule.matching.parameters import parameter_value
-from netrule.matching.read_only import check_relation, typed_sql
+from netrule.matching.read_only import check_relation
+from netrule.matching.relation_sql import (
+    empty_table_statement,
+    macro_statement,
+    table_statement,
+    untyped_columns,
+)
 from netrule.resources import RULES
 from netrule.text.sql import identifier, literal, words
 
@@ -81,14 +87,15 @@ class Session(Generic[_D]):
             or not all(contents.may_feed(*pair) for pair in needs.feeds)
         ):
             return False
-        for name in needs.rows - tables().keys() - self._may_have_rows.keys():
+        relations = needs.rows - tables().keys()
+        for name in relations - self._may_have_rows.keys():
             # Within its own recursion, a relation is given the benefit of the doubt.
             self._may_have_rows[name] = True
             clauses = self.compiler.compiled_relation(name).clauses
             self._may_have_rows[name] = any(self.may_match(clause.needs) for clause in clauses)
-        return all(self._may_have_rows[name] for name in needs.rows - tables().keys()) and all(
-            map(contents.may_have_rows, needs.rows & tables().keys())
-        )
+        if not all(self._may_have_rows[name] for name in relations):
+            return False
+        return all(map(contents.may_have_rows, sorted(needs.rows - relations)))
 
     def _is_worth_running(self, needs: Needs) -> bool:
         """Compute the relations that must have rows, up to the first that has none."""
@@ -122,8 +129,12 @@ class Session(Generic[_D]):
         names = {member.name for member in group} | {relation.name}
         self._current |= names
         try:
-            # A clause that cannot match is left out, but one must stay to give the columns' types.
             live = [c for c in relation.clauses if group or self._is_worth_running(c.needs)]
+            if not (live or self._dry or relation.columns.given or untyped_columns(relation)):
+                self._execute(empty_table_statement(relation), relation.clauses[0].place)
+                self._may_have_rows[relation.name] = False
+                return
+            # A clause that cannot match is left out, but one must stay to give the columns' types.
             relation = relation._replace(clauses=live or relation.clauses[:1])
             for member in group or [relation]:
                 for clause in member.clauses:
@@ -132,64 +143,35 @@ class Session(Generic[_D]):
             if len(group) > 1 or max(uses) > 1 or min(uses) > 0:
                 self._iterate(group)
             else:
-                self._create(relation, self.relation_sql(relation))
+                self._create(relation)
         except NetruleError:
             self._current -= names
             raise
 
-    def relation_sql(self, relation: CompiledRelation) -> str:
-        """Return the query for a relation that is not recursive, or is linearly so."""
-        name = identifier(relation.name)
-        columns = ", ".join(map(identifier, relation.columns.types))
-        if relation.is_sql:
-            with self._guarded(relation.clauses[0].place):
-                # The tests try out the built-in relations.
-                if self._dry or Path(relation.clauses[0].place.path).parent != RULES:
-                    check_relation(self.database.connection, relation)
-            return typed_sql(relation)
-        recursive = [c.sql for c in relation.clauses if relation.name in c.needs.relations]
-        base = "\nUNION ALL\n".join(c.sql for c in relation.clauses if c.sql not in recursive)
-        if not recursive:
-            return f"SELECT DISTINCT * FROM (\n{base}\n)"
-        step = "\nUNION ALL\n".join(recursive)
-        return f"WITH RECURSIVE {name}({columns}) AS (\n({base})\nUNION\n({step})\n)\nFROM {name}"
-
-    def _create(self, relation: CompiledRelation, sql: str) -> None:
-        name, place = identifier(relation.name), relation.clauses[0].place
-        if given := relation.columns.given:
-            # DuckDB pastes arguments in as text. In a row of their own, no name of the body's can
-            # capture one of the caller's.
-            parameters = ", ".join(f"argument_{column}" for column in given)
-            row = f'(SELECT {parameters}) AS "@given"({", ".join(map(given_name, given))})'
-            body = f'SELECT "@rows".* FROM {row}, LATERAL ({sql}) AS "@rows"'
-            if relation.is_sql and "order" in words(sql):
-                numbered = f'SELECT *, row_number() OVER () AS "@order" FROM ({sql})'
-                body = f'SELECT "@rows".* EXCLUDE ("@order") FROM {row}, LATERAL ({numbered})'
-                body += ' AS "@rows" ORDER BY "@order"'
-            self._execute(
-                f"CREATE OR REPLACE TEMP MACRO {name}({parameters}) AS TABLE {body}", place
-            )
-        else:
-            limit = " LIMIT 0" * self._dry
-            with self._guarded(place):
-                create = f"CREATE OR REPLACE TEMP TABLE {name} AS {sql}{limit}"
-                if self.database.connection.execute(create).fetchall() == [(0,)] and not self._dry:
-                    self._may_have_rows[relation.name] = False
+    def _create(self, relation: CompiledRelation) -> None:
+        connection, place = self.database.connection, relation.clauses[0].place
+        with self._guarded(place):
+            # The tests try out the built-in relations.
+            if relation.is_sql and (self._dry or Path(place.path).parent != RULES):
+                check_relation(connection, relation)
+            if relation.columns.given:
+                self.database.execute(macro_statement(relation))
+            elif self._dry:
+                self.database.execute(f"{table_statement(relation)} LIMIT 0")
+            elif connection.execute(table_statement(relation)).fetchall() == [(0,)]:
+                self._may_have_rows[relation.name] = False
 
     def _iterate(self, group: Sequence[CompiledRelation]) -> None:
         """Compute relations to a fixed point. A recursive CTE loses rows unless it is linear."""
         for relation in group:
-            place, types = relation.clauses[0].place, relation.columns.types
+            place = relation.clauses[0].place
             if relation.columns.given:
                 message = "a relation with given columns may use only itself, once in each match"
                 raise error("bad_recursion", message, place)
-            if untyped := [name for name, type in types.items() if type not in SQL_TYPES]:
+            if untyped := untyped_columns(relation):
                 help = f'declare it, as in "{untyped[0]}: int"'
                 raise error("wrong_type", f'the type of "{untyped[0]}" is not clear', place, help)
-            columns = ", ".join(f"{identifier(n)} {SQL_TYPES[type]}" for n, type in types.items())
-            self._execute(
-                f"CREATE OR REPLACE TEMP TABLE {identifier(relation.name)} ({columns})", place
-            )
+            self._execute(empty_table_statement(relation), place)
         deadline = time.monotonic() + instances.MAX_QUERY_SECONDS
         added = not self._dry
         while added:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 Tables = Mapping[str, object] | None
 """The user's own data frames or Arrow tables, by the names that a query gives them."""
 
+_SEES_COMMENTS = re.compile(r"duckdb_|information_schema|pg_|_description|database", re.IGNORECASE)
+"""Commenting on the tables takes as long as making them, and only such queries can tell."""
+
 
 def query_models(
     models: Sequence[Model], sql: str, rules: Paths, parameters: Mapping[str, object], own: Tables
@@ -29,7 +33,7 @@ def query_models(
     """Return the result of SQL that may also name built-in relations, and those of `rules`."""
     rules, graphs = listed(rules), [model.graph for model in models]
     # A rule file never reaches files or the network, so a query that uses one cannot either.
-    database = WholeDatabase(graphs, locked=bool(rules))
+    database = WholeDatabase(graphs, locked=bool(rules), comments=bool(_SEES_COMMENTS.search(sql)))
     return answer(database, sql, rules, parameters, own)
 
 

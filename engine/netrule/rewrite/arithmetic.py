@@ -101,11 +101,8 @@ def _batches(matches: Matches) -> Iterator[_Batch]:
     for column in dict.fromkeys(rule.leaves.values()):
         if rule.columns[column] == "blob":
             pairs = matches.pairs(column)
-            matches.refuse(
-                pairs,
-                ~graph.flow.is_constant[pairs.id],
-                lambda blob: f'it computes with "{graph.blob_name(blob)}", which is no constant',
-            )
+            reason = matches.about("it computes with {}, which is no constant")
+            matches.refuse(pairs, ~graph.flow.is_constant[pairs.id], reason)
             blobs = matches.ids(column)
             tensors[column] = graph.blobs.tensor[blobs]
             tensors[column][blobs == NONE] = None

@@ -35,7 +35,7 @@ def remove_blobs(matches: Matches, actions: Sequence[syntax.Remove]) -> tuple[Gr
                 "is an input, which only an inexact rule may remove",
             ),
         ):
-            matches.refuse(pairs, wrong, lambda b, text=text: f'"{graph.blob_name(b)}" {text}')  # type: ignore[misc]
+            matches.refuse(pairs, wrong, matches.about("{} " + text))
     removed = np.concatenate([pairs.id[matches.allowed[pairs.match]] for pairs in columns])
     return (without_blobs(graph, removed) if len(removed) else graph), matches.allowed
 

@@ -20,13 +20,21 @@ from netrule.rewrite.names import pinned_windows
 def check_forwards(footprint: Footprint, targets: Pairs, sources: Array) -> None:
     flow, refuse = footprint.flow, footprint.matches.refuse
     late = flow.written_at[sources] >= flow.written_at[targets.id]
-    refuse(targets, late, footprint.about("{} is written before the value that would replace it"))
+    refuse(
+        targets,
+        late,
+        footprint.matches.about("{} is written before the value that would replace it"),
+    )
     producers = flow.producer[sources]
     crosses = (producers != NONE) & (
         flow.device[producers] != flow.device[flow.producer[targets.id]]
     )
     if not footprint.matches.rule.declaration.inexact:
-        refuse(targets, crosses, footprint.about("{} is on another device than its replacement"))
+        refuse(
+            targets,
+            crosses,
+            footprint.matches.about("{} is on another device than its replacement"),
+        )
 
 
 def resolve(footprint: Footprint, targets: Pairs, sources: Array, gone: Array) -> Array | None:
@@ -34,12 +42,8 @@ def resolve(footprint: Footprint, targets: Pairs, sources: Array, gone: Array) -
 
     `gone` has the ops that the matches remove.
     """
-    graph, flow, refuse, about = (
-        footprint.graph,
-        footprint.flow,
-        footprint.matches.refuse,
-        footprint.about,
-    )
+    graph, flow = footprint.graph, footprint.flow
+    refuse, about = footprint.matches.refuse, footprint.matches.about
     pinned = flow.pinned_without(gone)
     stays = pinned[targets.id]
     parent = np.arange(len(graph.blobs))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from netrule.graph.columns import NONE, distinct_rows, mask, split
@@ -21,17 +19,13 @@ class Footprint:
         self.matches, self.graph, self.flow = matches, matches.graph, matches.graph.flow
         self.redefined, self.used = redefined, used
         producers = Pairs(redefined.match, self.flow.producer[redefined.id])
-        matches.refuse(redefined, producers.id == NONE, self.about("no op writes {}"))
+        matches.refuse(redefined, producers.id == NONE, matches.about("no op writes {}"))
         twice = ~mask(len(redefined.id), distinct_rows(*redefined)[0])
-        matches.refuse(redefined, twice, self.about("it would give {} two values"))
+        matches.refuse(redefined, twice, matches.about("it would give {} two values"))
         named = map(matches.pairs, matches.rule.consumed)
         self.consumed = Pairs.concat([*named, producers.where(producers.id != NONE)]).distinct()
         self.written, _ = self.consumed.join(self.flow.writes.op, self.flow.writes.blob)
         self.vanishing = self.written.where(~self.written.is_in(redefined))
-
-    def about(self, text: str) -> Callable[[int], str]:
-        """Return a reason that has a blob's name in place of the braces."""
-        return lambda blob: text.format(f'"{self.graph.blob_name(blob)}"')
 
     def check_ops(self) -> None:
         graph, consumed, refuse = self.graph, self.consumed, self.matches.refuse
@@ -44,7 +38,7 @@ class Footprint:
         )
         if not self.matches.rule.declaration.inexact:
             refuse(consumed, self.flow.has_effect[consumed.id], lambda op: _effect(graph, op))
-        used, about = self.used, self.about
+        used, about = self.used, self.matches.about
         refuse(used, graph.blobs.net[used.id] != MAIN_NET, about("{} is in a nested net"))
         refuse(used, graph.blobs.volatile[used.id], about("{} shares storage that is overwritten"))
         refuse(used, used.is_in(self.written), about("it needs {}, whose op it removes"))
@@ -120,20 +114,22 @@ class Footprint:
 
         since, until = pinned_windows(graph, flow.is_pinned, flow.last_read_at)
         late = time[inputs.match] >= 2 * until[inputs.id]
-        refuse(inputs, late, self.about("{} is overwritten by then, and cannot be renamed"))
+        refuse(inputs, late, self.matches.about("{} is overwritten by then, and cannot be renamed"))
         names, is_held = graph.blobs.name, until[inputs.id] < FOREVER
         rewritten = Pairs(inputs.match, names[inputs.id]).is_in(Pairs(built.match, names[built.id]))
         refuse(
             inputs,
             is_held & rewritten & (len(self.matches.rule.builds) > 1),
-            self.about("its new ops would overwrite {}, which cannot be renamed"),
+            self.matches.about("its new ops would overwrite {}, which cannot be renamed"),
         )
         moved = time[built.match] != 2 * flow.written_at[built.id]
         clash = (time[built.match] <= 2 * since[built.id]) | (
             time[built.match] >= 2 * until[built.id]
         )
         refuse(
-            built, moved & clash, self.about("{} would overwrite a value that cannot be renamed")
+            built,
+            moved & clash,
+            self.matches.about("{} would overwrite a value that cannot be renamed"),
         )
         return time
 

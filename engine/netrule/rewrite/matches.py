@@ -91,6 +91,11 @@ class Matches:
             self.allowed[match] = False
         return bool(len(match))
 
+    def about(self, text: str) -> Callable[[int], str]:
+        """Return a reason that has a blob's name in place of the braces."""
+        graph = self.graph
+        return lambda blob: text.format(f'"{graph.blob_name(blob)}"')
+
     def refuse_matches(self, matches: Any, reason: str) -> None:
         chosen = np.atleast_1d(np.arange(self.count)[matches])
         self.refuse(Pairs(chosen, chosen), np.ones(len(chosen), bool), lambda _: reason)

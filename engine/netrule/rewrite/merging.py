@@ -37,7 +37,7 @@ def merge_weights(matches: Matches) -> tuple[Graph, Array]:
         (flow.is_output[old] | flow.is_held[old] | blobs.omitted[old], "must keep its name"),
         (device[old] != device[new], "is on another device than its replacement"),
     ):
-        matches.refuse(pairs, wrong, lambda b, text=text: f'"{graph.blob_name(b)}" {text}')  # type: ignore[misc]
+        matches.refuse(pairs, wrong, matches.about("{} " + text))
     compute(matches)
     allowed = np.flatnonzero(matches.allowed)
     chosen = allowed[is_first(old[allowed]) & ~np.isin(new[allowed], old[allowed])]

@@ -51,7 +51,7 @@ def replace_ops(matches: Matches) -> tuple[Graph, Array]:
     else:
         footprint.check_other_readers()
     matches.refuse(
-        constants, flow.is_pinned[constants.id], footprint.about("{} must stay the result of an op")
+        constants, flow.is_pinned[constants.id], matches.about("{} must stay the result of an op")
     )
     forwarding.check_forwards(footprint, targets, sources)
     for name in built_names:

@@ -10,7 +10,6 @@ import numpy as np
 
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, Place, error
-from netrule.graph.columns import NONE
 from netrule.graph.graph import Graph, Role
 from netrule.graph.tensors import Array
 from netrule.language import syntax
@@ -20,17 +19,12 @@ from netrule.matching.rule_sets import RuleSet
 from netrule.matching.session import Session
 from netrule.rewrite.arithmetic import compute
 from netrule.rewrite.editing import remove_blobs, set_columns
+from netrule.rewrite.loops import LoopWatch
 from netrule.rewrite.matches import Matches
 from netrule.rewrite.merging import merge_weights, merges_weights
 from netrule.rewrite.names import settle, without_broken_links
 from netrule.rewrite.renaming import rename_like, rename_to
 from netrule.rewrite.replacing import replace_ops
-
-MAX_IDLE_PASSES = 300
-"""How many passes over a phase's rules in a row may leave the net no smaller than it has been."""
-MAX_GROWTH = 64
-"""A phase may make a net this many times its size, plus `_GROWTH_ALLOWANCE` ops."""
-_GROWTH_ALLOWANCE = 1000
 
 
 class Round(NamedTuple):
@@ -75,12 +69,7 @@ class Rewriter:
                     self._show(settle(self.graph), same_types=True)
 
     def _repeat(self, session: Session, names: Sequence[str]) -> Iterator[Round]:
-        size = smallest = int(self.graph.ops.alive.sum())
-        limit = MAX_GROWTH * size + _GROWTH_ALLOWANCE
-        fired: list[str] = []
-        seen: dict[int, int] = {}
-        turn = progress = 0
-        untried = set(names)
+        watch, untried, turn = LoopWatch(self.graph, len(names)), set(names), 0
         while untried:
             name, turn = names[turn % len(names)], turn + 1
             if name not in untried or not (done := self._apply(session, name)):
@@ -88,21 +77,9 @@ class Rewriter:
                 continue
             yield done
             untried = set(names)
-            fired.append(name)
-            size = int(self.graph.ops.alive.sum())
-            if size < smallest:
+            if watch.progresses(done.rule, done.matches.graph, done.graph):
                 # It goes again at once, since what it has made possible could cost a whole pass.
-                smallest, progress, turn = size, len(fired), turn - 1
-                continue
-            since = seen.setdefault(_fingerprint(done), len(fired))
-            if since < len(fired):
-                raise _loop(session, fired[since:], "keep bringing the net back to the same form")
-            if size > limit:
-                raise _loop(session, fired[progress:], f"grow the net past {limit:,} ops")
-            if len(fired) - progress > MAX_IDLE_PASSES * len(set(fired[progress:])):
-                raise _loop(
-                    session, fired[-len(names) :], f"still fire after {MAX_IDLE_PASSES} passes"
-                )
+                turn -= 1
 
     def _apply(self, session: Session, name: str) -> Round | None:
         done = attempt(session, name)
@@ -185,44 +162,6 @@ def _check_order(graph: Graph, rule: CompiledRewrite) -> None:
         op, name = graph.describe_op(reads.op[wrong[0]]), graph.blob_name(reads.blob[wrong[0]])
         message = f'after {rule.name}, {op} would read "{name}" before anything writes it'
         raise error("bad_rewrite", message, rule.declaration.place)
-
-
-def _fingerprint(done: Round) -> int:
-    """Return a hash of the net's form, and of the weights that the round computed."""
-    graph = done.graph
-    rows, edges, blobs = graph.ops_in_order(), graph.edges, graph.blobs
-    is_computed = np.array([bool(t) and not t.fill for t in blobs.tensor], bool)
-    origin = np.where(
-        blobs.role == Role.ACTIVATION, graph.flow.written_at, -2 - np.arange(len(blobs))
-    )
-    origin[is_computed] = NONE
-    edges = edges.take(np.lexsort((edges.slot, edges.writes, graph.ops.position[edges.op])))
-    parts = [graph.ops.settings[rows], graph.ops.placement, origin[edges.blob], graph.ports.form]
-    if (
-        len(graph.ops) > len(done.matches.graph.ops)
-        or graph.ops.alive.sum() < done.matches.graph.ops.alive.sum()
-    ):
-        parts[1] = graph.ops.placement[rows]
-    else:
-        parts += [
-            blobs.name,
-            blobs.overwrites,
-            blobs.placement,
-            blobs.alive,
-            np.array([net.placement for net in graph.nets]),
-        ]
-    new = (
-        tensor for tensor in blobs.tensor[len(done.matches.graph.blobs) :] if tensor and tensor.load
-    )
-    parts += [np.asarray(tensor.load()) for tensor in new]
-    return hash(tuple(part.tobytes() for part in parts))
-
-
-def _loop(session: Session, names: Sequence[str], what: str) -> NetruleError:
-    rules = list(dict.fromkeys(names))
-    place = session.compiler.rewrite(rules[0]).declaration.place
-    help = 'add a condition that the result does not meet, or run a rule with "once"'
-    return error("rule_loop", f"these rules {what}: {', '.join(rules)}", place, help)
 
 
 def _refuse(findings: Sequence[Diagnostic]) -> None:
