@@ -12,10 +12,10 @@ import sqlalchemy as sa
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.graph.signatures import Signatures
 from netrule.graph.tables import ENTITY_TABLES, SHAPE_COLUMNS, tables
-from netrule.language import functions, tensor_functions
+from netrule.language import functions, tensor_functions, vocabularies
 from netrule.language import syntax as s
 from netrule.language.compiled import Columns, Needs
-from netrule.language.kinds import argument_hint, resolve_kind
+from netrule.language.kinds import argument_hint
 from netrule.language.scope import Scope, Value, constant, macro, named
 from netrule.language.value_types import FUNCTIONS, column_types, describe
 
@@ -130,8 +130,9 @@ class ExpressionBuilder(ABC):
                 combine: Callable[..., Any] = getattr(sa, f"{node.operator}_")
                 return Value(combine(*map(self.condition, operands)), "bool")
             case s.Operation(operands=operands):
-                self._check_kind_names(node)
-                return functions.operate(node, [self.value(operand) for operand in operands])
+                values = [self.value(operand) for operand in operands]
+                self._check_texts(node, values)
+                return functions.operate(node, values)
             case s.Aggregate():
                 return self._aggregate(node)
             case s.Group(items=clauses):
@@ -146,14 +147,11 @@ class ExpressionBuilder(ABC):
                 return functions.call(node, [self.value(argument) for argument in node.arguments])
         raise error("syntax", f'"{node.source}" cannot stand here', node.place)
 
-    def _check_kind_names(self, node: s.Operation) -> None:
-        """Refuse `op.kind == "Cnov"`, which would quietly never hold."""
-        match node.operator, node.operands:
-            case "==" | "!=" | "in", [s.Attribute(name="kind"), s.Literal() | s.ListOf() as texts]:
-                for text in texts.walk():
-                    is_whole = text is not texts or node.operator != "in"
-                    if is_whole and isinstance(text, s.Literal) and isinstance(text.value, str):
-                        resolve_kind(s.Variable(text.place, text.value), self.names.signatures)
+    def _check_texts(self, node: s.Operation, values: Sequence[Value]) -> None:
+        is_listed = node.operator == "in" and isinstance(node.operands[1], s.ListOf)
+        if node.operator in ("==", "!=") or is_listed:
+            for operand, other in zip(node.operands, reversed(values), strict=True):
+                vocabularies.check_texts(operand, other, self.names.signatures)
 
     def _hint_for_call(self, name: str) -> str | None:
         if name in functions.AGGREGATES:
@@ -248,7 +246,11 @@ class ExpressionBuilder(ABC):
                     stored, self._look_up("settings", "settings", key, "i", name)
                 )
             stored = stored != constant(0) if type == "bool" else stored
-            return Value(stored, type, owner.source, stored_as_float32=type == "float")
+            texts = vocabularies.of_argument(name, owner.signatures)
+            is_float = type == "float"
+            return vocabularies.StoredValue(
+                stored, type, owner.source, stored_as_float32=is_float, vocabulary=texts
+            )
         table = ENTITY_TABLES[owner.type]
         types = column_types(table)
         if name not in types:
@@ -264,7 +266,10 @@ class ExpressionBuilder(ABC):
             found = owner.row.c[name]
         else:
             found = self._look_up(table, owner.type, owner, name)
-        return Value(found, types[name], owner.source, shape=name in SIZE_LISTS)
+        texts = vocabularies.of_column(table, name)
+        return vocabularies.StoredValue(
+            found, types[name], owner.source, shape=name in SIZE_LISTS, vocabulary=texts
+        )
 
     def _is_argument(self, name: str) -> bool:
         return any(name in signature.args for signature in self.names.signatures.values())

@@ -201,6 +201,8 @@ def call(node: syntax.Call, arguments: Sequence[Value]) -> Value:
         message = f"{node.name} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}"
         is_aggregate = node.name in AGGREGATES
         help = f"the aggregate is written: {node.name}(x.rank for reads(op, x))" * is_aggregate
+        if is_aggregate and [argument.type[-2:] for argument in arguments] == ["[]"]:
+            help = f"for a list, write {'largest' if node.name == 'max' else 'smallest'}"
         raise error("wrong_arity", message, node.place, help or None)
     for wanted, argument, written in zip(takes.split(), arguments, node.arguments, strict=True):
         nouns = [f"a {noun}" for noun in wanted.split("|")]

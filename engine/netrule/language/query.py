@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from netrule.errors import Diagnostic, NetruleError, Place, error, suggest
 from netrule.graph.tables import ENTITY_TABLES, SHAPE_COLUMNS, tables
-from netrule.language import functions, patterns
+from netrule.language import functions, patterns, vocabularies
 from netrule.language import syntax as s
 from netrule.language.compiled import Query
 from netrule.language.expressions import MISTAKEN, SIZE_LISTS, ExpressionBuilder, Names, Unbound
@@ -180,7 +180,10 @@ class QueryBuilder(ExpressionBuilder):
             row = table if ENTITY_TABLES.get(name) == atom.name else None
             is_derived = atom.name not in tables() and type in ("int[]", "str[]")
             may_hold_none = is_derived or name in SIZE_LISTS
-            value = Value(table.c[name], type, source, row, shape=may_hold_none)
+            texts = vocabularies.of_column(atom.name, name)
+            value = vocabularies.StoredValue(
+                table.c[name], type, source, row, shape=may_hold_none, vocabulary=texts
+            )
             if name not in values:
                 assert isinstance(term, s.Variable)
                 self._bind(term, replace(value, optional=term.optional))
@@ -256,6 +259,7 @@ class QueryBuilder(ExpressionBuilder):
     def _equals(self, left: Value, node: s.Node, right: Value) -> Any:
         if isinstance(node, s.Literal) and node.value is None:
             return left.sql.is_(None)
+        vocabularies.check_texts(node, left, self.names.signatures)
         return functions.compare(operator.eq, left, right)
 
 
