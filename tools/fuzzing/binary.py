@@ -84,4 +84,5 @@ def _check_initializers(graph: Graph, proto: Any) -> None:
             tensor = onnx.TensorProto.FromString(theirs.SerializeToString())
             expected = onnx.numpy_helper.to_array(tensor)
             assert (value.dtype, value.shape) == (expected.dtype, expected.shape), "a type differs"
-            assert str(value.tolist()) == str(expected.tolist()), "a weight differs from onnx's"
+            texts = {str(each.ravel().tolist()) for each in (value, expected)}
+            assert len(texts) == 1, "a weight differs from onnx's"
