@@ -38,6 +38,13 @@ ACTIVATIONS = [
     [op("Clip", "y", "y", min=-0.5, max=1.0)],
     [op("Swish", "y", "s"), op("Copy", "s", "y")],
 ]
+GATES = [
+    "g = Sigmoid(t)  y = Mul(g, t)",
+    "g = HardSigmoid<alpha=0.3, beta=0.4>(t)  y = Mul(g, t)",
+    "s = Softplus(t)  g = Tanh(s)  y = Mul(t, g)",
+    "y = HardSwish(t)",
+    "y = Mish(t)",
+]
 # Our kernels take other ops only after a product.
 OPENING = op("FC", "seed seed_w seed_b", "opening")
 OPENING_WEIGHTS = {"seed_w": normal(1, 1), "seed_b": normal(1)}
@@ -291,11 +298,45 @@ def test_caffe2s_padding_with_pixels(layout):
 
 
 @pytest.mark.parametrize("scale", [1, 100, 1e30])
-@pytest.mark.parametrize("function", ["Sigmoid", "HardSigmoid<alpha=0.3, beta=0.4>"])
-def test_a_gate_is_part_of_its_convolution(function, scale, each_width):
+@pytest.mark.parametrize("gate", GATES)
+def test_a_gate_is_part_of_its_convolution(gate, scale, each_width):
     weights = {"w": np.eye(11, 4, dtype=np.float32)[..., None, None] * scale}
-    ran = after_conv(f"g = {function}(t)  y = Mul(g, t)", weights)
-    assert ran == ["netrule:direct"] * 2
+    assert set(after_conv(gate, weights)) == {"netrule:direct"}
+
+
+@pytest.mark.parametrize("gate", GATES)
+def test_a_gate_alone_runs_on_onednn(gate):
+    feeds = {"x": normal(5, 40) * np.float32([[0.1], [1], [10], [100], [1e30]])}
+    runner = agreeing_runner(model_of(f"t = Neg(x)  {gate}", feeds), feeds)
+    assert {row.backend for row in runner.plan()} == {"onednn"}
+
+
+@pytest.mark.parametrize("mode", ["", '<mode="linear">'])
+def test_upsample_is_a_resize(mode):
+    weights = {"k": np.float32([1, 1, 2, 1.7])}
+    assert after_conv(f"y = Upsample{mode}(t, k)", weights, opset=9) == ["netrule:resample"]
+
+
+@pytest.mark.parametrize(("inputs", "ran"), [("k", True), ("k, zero", True), ("k, one", False)])
+def test_padding_with_zeros(inputs, ran):
+    weights = {"k": np.int64([0, 0, 1, 0, 0, 0, 2, 3]), "zero": np.float32(0), "one": np.float32(1)}
+    assert after_conv(f"y = Pad(t, {inputs})", weights) == ["netrule:pad" if ran else ""]
+
+
+def test_a_transposed_convolution_may_leave_its_kernel_to_its_filter():
+    body = "y = ConvTranspose<strides=[2, 2], pads=[1, 1, 1, 1]>(t, k)"
+    assert all(after_conv(body, {"k": normal(11, 8, 4, 4) / 9}))
+
+
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("mean", ["GlobalAveragePool(u)", "ReduceMean<keepdims=0>(u, axes)"])
+def test_the_mean_of_a_large_flat_image_does_not_drift(mean, once):
+    feeds = {"x": np.full((2, 1, 400, 500), 0.1, np.float32)}
+    weights = {"w": np.ones((3, 1, 1, 1), np.float32), "axes": np.int64([-1, 2])}
+    model = model_of(f"t = Conv(x, w)  u = Relu(t)  y = {mean}", feeds, weights)
+    runner = netrule.load(model).compile(once=once)
+    np.testing.assert_allclose(runner.run(feeds)["y"].ravel(), [0.1] * 6, 1e-5)
+    assert runner.plan()[-1].backend == "onednn"
 
 
 @pytest.mark.parametrize(

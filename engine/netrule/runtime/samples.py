@@ -32,7 +32,7 @@ _DATA_INPUTS: Mapping[str | None, int | None] = {
     **dict.fromkeys(("Relu", "LeakyRelu", "PRelu", "ReluN", "Clip", "Elu", "Gelu", "Tanh"), 1),
     **dict.fromkeys(("Sigmoid", "HardSigmoid", "Swish", "HardGated", "Scale", "Dropout"), 1),
     **dict.fromkeys(("Reshape", "Flatten", "Transpose", "Split", "Chunk"), 1),
-    **dict.fromkeys(("Copy", "StopGradient"), 1),
+    **dict.fromkeys(("SoftGated", "Copy", "StopGradient"), 1),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "FusedSum", "FusedConvSum"), 2),
     **dict.fromkeys(("Sum", "SumRelu", "Concat"), None),
 }

@@ -97,7 +97,7 @@ def conv_transpose(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
     layout, group = op.args["layout"], op.args["group"]
     x, w = channels_first(x, layout), channels_first(w, layout)
     batch, channels, *sizes = x.shape
-    window, made = resolve_window(op.args, sizes), w.shape[1] * group
+    window, made = resolve_window(with_kernel(op.args, w.shape[2:]), sizes), w.shape[1] * group
     full = [(n - 1) * s + k for n, s, k in zip(sizes, window.strides, window.kernel, strict=True)]
     check_size((batch, made, *full))
     y = np.zeros((batch, made, *full), x.dtype)

@@ -64,3 +64,5 @@ kernel(*FIRST_PART, "FusedSum", "FusedMaskedSoftmax")(partial(_compose, _run))
 
 shape_rule("HardGated")(lambda op, x: infer_op(part(op, "HardSigmoid"), [x]))
 kernel("HardGated")(lambda op, x: x * _run(part(op, "HardSigmoid"), [x]))
+shape_rule("SoftGated")(lambda op, x: infer_op(part(op, "Softplus"), [x]))
+kernel("SoftGated")(lambda op, x: x * _run(part(op, "Tanh"), [_run(part(op, "Softplus"), [x])]))

@@ -87,7 +87,7 @@ Operand = Value | float
 class Mask(NamedTuple):
     """The first lanes of a vector."""
 
-    count: Value
+    size: Value
     lanes: Value
 
 
@@ -272,7 +272,7 @@ class Code:
             self.intrinsic("void", name, *arguments)
             return
         # Without them, a masked store is many times as slow as a plain one.
-        for is_partial in self.either(mask.count < self.lanes):
+        for is_partial in self.either(mask.size < self.lanes):
             if is_partial:
                 self.intrinsic("void", name, *arguments)
             else:

@@ -69,8 +69,8 @@ def bind(stage: Stage, op: Op, dead: set[int]) -> Choice:
 
 def why_never_bound(op: Op) -> str | None:
     """Return why oneDNN takes the op in no shapes, or None if it takes some."""
-    is_bound = (
-        op.kind in BINDINGS or op.kind == "Resize" or (op.kind in VIEWS and purity(op) == "pure")
+    is_bound = op.kind in BINDINGS | resampling.BINDINGS or (
+        op.kind in VIEWS and purity(op) == "pure"
     )
     return None if is_bound else _why_unbound(op)
 

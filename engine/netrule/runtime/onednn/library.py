@@ -63,6 +63,7 @@ class Algorithm(IntEnum):
     CLIP = 0x2E
     GELU_ERF = 0x31
     ROUND = 0x32
+    MISH = 0x33
     HARD_SWISH = 0x34
     POOL_MAX = 0x1FF
     POOL_MEAN_WITH_PADDING = 0x2FF
@@ -123,7 +124,6 @@ _PARAMETERS = {
     "primitive_destroy": "p",
     "reorder_primitive_desc_create": "pppppp",
     "concat_primitive_desc_create": "pppiipp",
-    "sum_primitive_desc_create": "pppippp",
     "binary_primitive_desc_create": "ppipppp",
     "matmul_primitive_desc_create": "ppppppp",
     "convolution_forward_primitive_desc_create": "ppiippppppppp",

@@ -81,9 +81,12 @@ class Stage:
             awaited.buffer.users -= 1
         self._types[blob] = TensorType("float32", view.layout.shape)
 
+    def fresh_blob(self) -> int:
+        return next(self._fresh_blobs)
+
     def temporary(self, value: View | Array) -> int:
         """Return a blob, for the current op only, that has a partial result or a constant."""
-        blob = next(self._fresh_blobs)
+        blob = self.fresh_blob()
         if isinstance(value, View):
             self.hold(blob, value)
             self.overwritable.add(blob)

@@ -26,12 +26,13 @@ from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings.elementwise import activation, function_of
 from netrule.runtime.onednn.bindings.images import image_order
 from netrule.runtime.onednn.bindings.norms import scores_and_mask
-from netrule.runtime.onednn.bindings.windows import as_global_pool, window_of
+from netrule.runtime.onednn.bindings.windows import as_global_pool, on_column_means, window_of
 from netrule.runtime.onednn.layout import ITEM_BYTES, Layout, Order, Shape, channels_last
 from netrule.runtime.onednn.stage import Stage
 
 
 def _pool(stage: Stage, op: Op, shape: Shape) -> View | None:
+    op = on_column_means(stage, op, _pool)
     window, order = window_of(stage, op), image_order(op, 4)
     counts_padding = op.kind == "AveragePool" and op.args["count_include_pad"]
     if counts_padding and op.args["padding"] == "ceil":
@@ -151,7 +152,7 @@ BINDINGS: dict[str, Callable[[Stage, Op, Shape], View | None]] = {
     **dict.fromkeys(("BatchNorm", "FusedBatchNorm"), _per_channel),
     **dict.fromkeys(("AffineChannel", "FusedAffineChannel"), _per_channel),
     **dict.fromkeys(("Relu", "LeakyRelu", "Clip", "ReluN"), _function),
-    **dict.fromkeys(("Swish", "HardGated"), _function),
+    **dict.fromkeys(("Swish", "HardGated", "SoftGated"), _function),
     "ReduceMean": _mean,
     "Concat": _concat,
     "ChannelShuffle": _channel_shuffle,

@@ -17,6 +17,7 @@ UNLIMITED = {"function": "clip", "alpha": -math.inf, "beta": math.inf}
 _FUNCTIONS = {
     Algorithm.CLIP: "clip",
     Algorithm.RELU: "leaky",
+    Algorithm.MISH: "mish",
     Algorithm.SWISH: "swish",
     Algorithm.HARD_SWISH: "hard_swish",
 }

@@ -17,12 +17,13 @@ from netrule.runtime.native.images import (
     read_image,
     result_image,
     shares,
+    staged,
     table,
 )
 from netrule.runtime.native.kernels import pixels
 from netrule.runtime.onednn.arena import View
 from netrule.runtime.onednn.bindings.images import image_order
-from netrule.runtime.onednn.layout import Order, Shape, channels_last
+from netrule.runtime.onednn.layout import Layout, Order, Shape, channels_last
 from netrule.runtime.onednn.stage import Stage
 
 
@@ -59,23 +60,35 @@ def _resize(stage: Stage, op: Op, shape: Shape) -> View | None:
 
 
 def _pad(stage: Stage, op: Op, shape: Shape) -> View | None:
-    amounts, _, along, *_ = *_settings(stage, op), None, None, None
+    amounts, value, along, *_ = *_settings(stage, op), None, None, None
     pads = pads_of(op, 4, amounts, along)
     if not pads or pads[:2] != [(0, 0)] * 2:
         return None
-    return _repeat_border(stage, op, shape, channels_last(4), pads[2:])
+    if op.args["mode"] == "constant" and len(op.inputs) > 2:
+        if op.inputs[2] not in stage.constants:
+            return None
+        fill = value.value().item() if value and value.value else 0
+        op = op._replace(args={**op.args, "value": fill})
+    return _add_border(stage, op, shape, channels_last(4), pads[2:])
 
 
 def _pad_image(stage: Stage, op: Op, shape: Shape) -> View | None:
     top, left, bottom, right = op.args["pads"]
-    return _repeat_border(stage, op, shape, image_order(op, 4), [(top, bottom), (left, right)])
+    return _add_border(stage, op, shape, image_order(op, 4), [(top, bottom), (left, right)])
 
 
-def _repeat_border(
+def _add_border(
     stage: Stage, op: Op, shape: Shape, order: Order, pads: list[tuple[int, int]]
 ) -> View | None:
-    if op.args["mode"] == "constant" or np.min(pads) < 0:
+    if np.min(pads) < 0 or not np.any(pads):
         return None
+    if op.args["mode"] == "constant":
+        (top, bottom), (left, right) = pads
+        if op.args["value"]:
+            return None
+        framed = staged(stage, op.inputs[0], order, (top, left, bottom, right), as_bf16=False)
+        stage.implementation = "netrule:pad"
+        return framed.view.seen_as(Layout.dense(shape, order))
     sizes = (stage.shape(op.inputs[0])[axis] for axis in order[1:3])
     down, across = (
         Blend.picking(np.pad(np.arange(size), ends, op.args["mode"]))

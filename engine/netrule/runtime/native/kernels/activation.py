@@ -16,18 +16,28 @@ _TERMS = 8
 _FRACTION_BITS = 23
 # The exponents of these are those of zero and of infinity.
 _VANISHING, _ENDLESS = -127 * math.log(2), 128 * math.log(2)
+_SATURATED = 20
+"""From here on, tanh is 1 in float32."""
 
 
 def activation(c: Code, function: str) -> Callable[[Value], Value]:
-    """Return `clip`, `leaky`, `swish` or `hard_swish`, by the fields `alpha` and `beta`."""
+    """Return `clip`, `leaky`, `swish`, `hard_swish` or `mish`, by the fields `alpha` and `beta`."""
     if function == "swish":
         return lambda x: x / (exp(c, (x * -1).at_most(_ENDLESS)) + 1)
+    if function == "mish":
+        return lambda x: x * _tanh_of_softplus(c, x)
     alpha, beta = c.floats(c.record.alpha), c.floats(c.record.beta)
     if function == "hard_swish":
         return lambda x: x * (x * alpha + beta).at_least(0).at_most(1)
     if function == "leaky":
         return lambda x: (x < 0).choose(x * alpha, x)
     return lambda x: x.at_least(alpha).at_most(beta)
+
+
+def _tanh_of_softplus(c: Code, x: Value) -> Value:
+    power = exp(c, x.at_most(_SATURATED))
+    above = power * (power + 2)
+    return above / (above + 2)
 
 
 def exp(c: Code, x: Value) -> Value:

@@ -46,6 +46,7 @@ _FUNCTIONS: dict[str, Callable[[Mapping[str, Any]], Eltwise]] = {
     "ReluN": lambda args: _clip(0, args["n"]),
     "Scale": lambda args: Eltwise(Algorithm.LINEAR, args["scale"]),
     "Sigmoid": lambda args: Eltwise(Algorithm.LOGISTIC),
+    "SoftGated": lambda args: Eltwise(Algorithm.MISH),
     "Sqr": lambda args: Eltwise(Algorithm.SQUARE),
     "Swish": lambda args: Eltwise(Algorithm.SWISH, 1),
     "Tanh": lambda args: Eltwise(Algorithm.TANH),
@@ -66,6 +67,10 @@ _FOLDS = {
 
 def with_plain_operands(stage: Stage, op: Op) -> Op:
     """Return the op with its constant scalars as arguments, or as vectors, which oneDNN takes."""
+    if op.kind == "ReduceMean" and len(op.inputs) == 2 and op.inputs[1] in stage.constants:
+        axes = stage.constants[op.inputs[1]].value
+        args = {**op.args, "axes": None if axes is None else axes.tolist()}
+        return op._replace(inputs=op.inputs[:1], args=args)
     if op.kind not in ("Clip", "Power", *_OPERATORS):
         return op
     scalars = {

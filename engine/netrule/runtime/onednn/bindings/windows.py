@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import cast
 
 from netrule.graph.program import Op
@@ -16,12 +18,14 @@ from netrule.runtime.onednn.library import FORWARD_INFERENCE, Algorithm, Arg
 from netrule.runtime.onednn.stage import Stage
 
 _POOLS = ("MaxPool", "AveragePool")
+_LONGEST_SUM = 1024
 _GLOBAL_POOL = {
     "global_pooling": True,
     "layout": "NCHW",
     "padding": "explicit",
     "pads": (0, 0, 0, 0),
     "strides": (1, 1),
+    "dilations": (1, 1),
     "count_include_pad": False,
 }
 
@@ -116,7 +120,21 @@ def _conv_sum(stage: Stage, op: Op, shape: Shape) -> View:
     return add(stage, convolved, addend, shape, activation(op))
 
 
+def on_column_means(stage: Stage, op: Op, pool: Callable[[Stage, Op, Shape], View | None]) -> Op:
+    """Have a large global mean read the means of columns, because a long float32 sum drifts."""
+    layout = op.args["layout"]
+    batch, channels, sizes = split_layout(stage.shape(op.inputs[0]), layout)
+    is_large = len(sizes) == 2 and math.prod(sizes) > _LONGEST_SUM
+    if not (is_large and op.kind == "AveragePool" and op.args["global_pooling"]):
+        return op
+    args = {**_GLOBAL_POOL, "global_pooling": False, "layout": layout, "kernel": (sizes[0], 1)}
+    shape = cast(Shape, join_layout(batch, channels, (1, sizes[1]), layout))
+    means = pool(stage, op._replace(outputs=(stage.fresh_blob(),), args=args), shape)
+    return op._replace(inputs=(stage.temporary(means),)) if means else op
+
+
 def _pool(stage: Stage, op: Op, shape: Shape) -> View:
+    op = on_column_means(stage, op, _pool)
     algorithm = Algorithm.POOL_MAX
     if op.kind == "AveragePool":
         counts_padding = op.args["count_include_pad"]
