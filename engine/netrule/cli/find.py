@@ -54,8 +54,8 @@ def find(
         lines = ",\n ".join(json_text(finite(record)) for record in records)
         sys.stdout.buffer.write(f"[{lines}]\n".encode())
     elif found:
-        lines = (f"{match.path}: {match}" if match.path else str(match) for match in found)
-        show("\n".join(map(one_line, lines)))
+        matches = (f"{match.path}: {match}" if match.path else str(match) for match in found)
+        show("\n".join(map(one_line, matches)))
     matched = len({match.path for match in found} - {None})
     say(f"matches: {len(found):,}; models with a match: {matched:,} of {searched:,}")
 
