@@ -1,5 +1,6 @@
 """A batch that is run a few samples at a time gives the results of the whole."""
 
+from itertools import combinations
 from random import Random
 
 import numpy as np
@@ -102,3 +103,13 @@ def test_large_images_are_divided_until_they_have_shrunk(monkeypatch):
     )
     assert_close(model.compile().run(inputs), model.compile(backend="numpy").run(inputs))
     assert [op.type for op in made[0].head] == ["Conv", "MaxPool"]
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_no_two_results_share_memory_in_one_run_or_in_several(divisions, batch):
+    ops = [CONV, op("Alias", "t", "u"), op("Softmax", "t", "y", axis=0), op("Alias", "y", "z")]
+    runner = Runner(program(*ops, outputs="t u y z", weights=WEIGHTS))
+    results = [a for _ in range(2) for a in runner.run({"x": normal(batch, 4, 4, 4)}).values()]
+    assert all(array.flags.c_contiguous for array in results)
+    assert not any(np.shares_memory(a, b) for a, b in combinations(results, 2))
+    assert any(divisions) == (batch > 1)

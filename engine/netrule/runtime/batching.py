@@ -70,6 +70,11 @@ class BatchingExecutor(Executor):
             return super().choices()
         return (choice for part in self._last_parts for choice in part.choices())
 
+    def unshared_results(self) -> set[int]:
+        if self._last_parts is None:
+            return super().unshared_results()
+        return self._last_parts[1].unshared_results()
+
     def _division(self, sources: Values) -> Division | None:
         arrays = [(blob, a) for blob, a in sources.items() if isinstance(a, np.ndarray)]
         batch = next((len(a) for _, a in arrays if a.ndim > 2 and a.nbytes > _LEAST_IMAGE_BYTES), 1)

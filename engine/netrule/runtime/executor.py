@@ -67,6 +67,10 @@ class Executor:
         choices = (choice for segment in self._ran for choice in segment.choices)
         return zip(self.schedule.ops, choices, strict=False)
 
+    def unshared_results(self) -> set[int]:
+        """Return the results of the last run whose arrays the caller may keep."""
+        return {blob for segment in self._ran for blob in segment.copied_out}
+
     def _segment(self, start: int) -> Segment:
         context, read = self._context, self._context.values.get
         if start not in self._segments:

@@ -127,7 +127,8 @@ class Runner:
             results = self._run_somehow(frozenset(blobs), values, profile)
             if self._piecewise:
                 return results
-            return {blob: _private_copy(results[blob]) for blob in blobs}
+            unshared = self._last.unshared_results() if self._last else set()
+            return {b: results[b] if b in unshared else _private_copy(results[b]) for b in blobs}
 
     def plan(self) -> list[PlanRow]:
         """Return how each op ran in the last run, with times if that run was profiled."""

@@ -55,6 +55,8 @@ class Segment:
     choices: list[Choice] = field(default_factory=list)
     given: Values = field(default_factory=dict)
     """The constants that NumPy kernels or later segments read."""
+    copied_out: set[int] = field(default_factory=set)
+    """The results that get new arrays, which no op reads."""
     memory: object = None
     """Keeps alive what oneDNN's steps point at."""
 
@@ -146,6 +148,7 @@ class SegmentBuilder:
         if self.stage and self.context.lends_results:
             self.stage.release(dead)
         elif self.stage:
+            self.segment.copied_out.update(filter(self.stage.holds, unread - dead))
             self.stage.copy_out(unread - dead, as_plain=True)
             self.stage.release(unread)
         return Choice("onnx.reference", reason=why_reference) if why_reference else choice
