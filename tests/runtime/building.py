@@ -23,9 +23,6 @@ needs_onednn = pytest.mark.skipif(not _has_onednn(), reason="oneDNN is absent or
 needs_avx2 = pytest.mark.skipif(
     not (_has_onednn() and Device(1).has_avx2), reason="our own kernels need oneDNN and AVX2"
 )
-needs_bf16 = pytest.mark.skipif(
-    not (_has_onednn() and Device(1).has_bf16), reason="bf16 needs oneDNN and AVX-512 BF16"
-)
 both_backends = pytest.mark.parametrize("backend", ["auto", "numpy"])
 
 

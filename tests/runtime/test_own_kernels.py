@@ -12,19 +12,25 @@ from netrule.runtime import Runner
 from netrule.runtime.native import costs
 from netrule.runtime.native.bindings import products
 from netrule.runtime.native.toom_cook import transforms
-from netrule.runtime.onednn.library import ISA_AVX2, ISA_AVX512, load_library
+from netrule.runtime.onednn.library import (
+    ISA_AVX2,
+    ISA_AVX512,
+    ISA_AVX512_BF16,
+    has_instructions,
+    load_library,
+)
 from runtime import random_nets
 from runtime.building import (
     assert_close,
     init_bytes,
     needs_avx2,
-    needs_bf16,
     net_bytes,
     normal,
     outcome,
     program,
     run_on_both,
 )
+from runtime.imitated_bf16 import imitate_bf16
 from runtime.onnx_text import agreeing_runner, model_of
 from runtime.random_nets import CASES, image
 from support.op_nets import op
@@ -61,6 +67,12 @@ def each_width(request, monkeypatch):
     """Return 0 or 1, to share out seeds. LLVM splits vectors too wide for this processor."""
     monkeypatch.setattr(load_library(), "dnnl_get_effective_cpu_isa", lambda: request.param)
     return request.param == ISA_AVX512
+
+
+@pytest.fixture
+def bf16(monkeypatch):
+    if not has_instructions(ISA_AVX512_BF16):
+        imitate_bf16(monkeypatch)
 
 
 def load(ops, weights, outputs="y"):
@@ -113,7 +125,7 @@ def test_each_method_of_convolution(tile, taps, monkeypatch, each_width):
     assert (f"netrule:winograd({tile},{taps})" if tile else "netrule:direct") in ran
 
 
-@needs_bf16
+@pytest.mark.usefixtures("bf16")
 @pytest.mark.parametrize("tile", [0, 2])
 def test_bf16_is_within_its_rounding(tile, monkeypatch):
     ran = set()
@@ -127,7 +139,7 @@ def test_bf16_is_within_its_rounding(tile, monkeypatch):
     assert any(name.endswith(":bf16") for name in ran)
 
 
-@needs_bf16
+@pytest.mark.usefixtures("bf16")
 def test_bf16_rounds_inputs_and_weights_to_the_nearest():
     # Its step above 1 is 2**-7. A tie goes to the even neighbour.
     given = 1 + np.float32([0.4, 0.5, 0.6, 1.5]) * 2**-7
