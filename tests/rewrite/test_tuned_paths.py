@@ -49,9 +49,11 @@ def test_values_that_are_not_finite_agree_only_with_themselves(expected, actual,
 
 def test_a_shape_follows_from_computed_floats():
     net = netrule.NetBuilder("net")
+    net.input("x", (1, 1))
     net.weight("k", np.array([1.5, 2], np.float32))
     net.op("Scale", ["k"], ["doubled"], scale=2.0)
     net.op("Cast", ["doubled"], ["sizes"], to=10)
     net.op("ConstantFill", ["sizes"], ["y"], input_as_shape=1)
-    net.output("y")
+    net.op("Add", ["x", "y"], ["z"])
+    net.output("z")
     assert net.build().sql("SELECT shape FROM blobs WHERE name = 'y'").fetchall() == [([3, 4],)]
