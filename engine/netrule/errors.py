@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -86,24 +85,15 @@ def as_error(problem: Exception, path: object) -> NetruleError:
     """Even a fault of netrule's own must not end a job on thousands of other files."""
     if isinstance(problem, NetruleError):
         return problem
-    _raise_if_interrupt(problem)
+    raise_if_interrupt(problem)
     if isinstance(problem, MemoryError):
         return error("failed", "there is not enough memory for this", str(path))
     message = f"netrule has a fault that this brings out: {type(problem).__name__}: {problem}"
     return error("failed", message, str(path))
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
+def raise_if_interrupt(problem: Exception) -> None:
     """Raise KeyboardInterrupt for a Ctrl-C that DuckDB has turned into an error."""
-    try:
-        yield
-    except Exception as problem:
-        _raise_if_interrupt(problem)
-        raise
-
-
-def _raise_if_interrupt(problem: Exception) -> None:
     text = "" if isinstance(problem, NetruleError) else str(problem)
     if text == "Query interrupted" or "executing the UDF: KeyboardInterrupt" in text:
         raise KeyboardInterrupt from None

@@ -74,24 +74,33 @@ def test_a_full_disk_leaves_the_catalog_usable(workplace):
     assert count.out == "n\n1\n"
 
 
-@pytest.mark.parametrize("source", ["model", "all.db"])
-def test_an_interrupt_ends_a_long_query(workplace, source):
+@pytest.mark.parametrize(
+    ("call", "last_line"),
+    [
+        ("netrule.cli.main(['sql', query, 'model'])", "interrupted:"),
+        ("netrule.cli.main(['sql', query, 'all.db'])", "interrupted:"),
+        ("netrule.Catalog('all.db').sql(query)", "KeyboardInterrupt"),
+    ],
+)
+def test_an_interrupt_ends_a_long_query(workplace, call, last_line):
     assert netrule_command("audit", "model", "--db", "all.db").status == 0
-    # It would take minutes, most likely on one of DuckDB's own threads.
-    query = "SET threads = 8; SELECT sum(hash(range)) FROM range(100_000_000_000)"
-    script = """
+    script = f"""
 import os, signal, threading, duckdb, netrule.cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
-run = duckdb.DuckDBPyRelation.materialize
-def interrupted(relation):
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-    return run(relation)
-duckdb.DuckDBPyRelation.materialize = interrupted
-netrule.cli.main()
+def interrupted(run):
+    def start(*arguments):
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        return run(*arguments)
+    return start
+for name in ("to_table", "to_arrow_table"):
+    setattr(duckdb.DuckDBPyRelation, name, interrupted(getattr(duckdb.DuckDBPyRelation, name)))
+# It would take minutes, most likely on one of DuckDB's own threads.
+query = "SET threads = 8; SELECT sum(hash(range)) FROM range(100_000_000_000)"
+{call}
 """
-    command = [sys.executable, "-c", script, "sql", query, source]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert (result.returncode, result.stderr.partition(":")[0]) == (130, "interrupted")
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert result.stderr.decode().splitlines()[-1].startswith(last_line)
+    assert result.returncode in (130, -signal.SIGINT)
 
 
 @pytest.fixture

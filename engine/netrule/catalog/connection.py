@@ -15,8 +15,8 @@ import duckdb
 from netrule.catalog import log_of
 from netrule.catalog.layout import FORMAT_VERSION, STORE, creation, model_tables, own_tables
 from netrule.database.instances import defaults, lock
-from netrule.errors import NetruleError, error, interruptible
-from netrule.system.interrupts import watched
+from netrule.errors import NetruleError, error
+from netrule.system.interrupts import interruptible, watched
 from netrule.text.sql import literal
 
 Connection = duckdb.DuckDBPyConnection

@@ -13,9 +13,10 @@ from netrule.arguments import PathLike, Paths, texts
 from netrule.catalog.connection import Connection, execute, open_catalog
 from netrule.catalog.layout import STORE
 from netrule.catalog.shown import CatalogTables
-from netrule.errors import error, interruptible
+from netrule.errors import error
 from netrule.graph.tables import tables as model_tables
 from netrule.querying.sql import Tables, answer
+from netrule.system.interrupts import interruptible
 from netrule.text.sql import identifier, words
 
 if TYPE_CHECKING:
@@ -78,8 +79,7 @@ class Catalog:
 def _copied(result: duckdb.DuckDBPyRelation, connection: Connection) -> duckdb.DuckDBPyRelation:
     try:
         with interruptible():
-            # Only `materialize` heeds Ctrl-C while other threads work on the query.
-            result.materialize().to_table("memory.main._result")
+            result.to_table("memory.main._result")
     except duckdb.InterruptException:
         raise
     except duckdb.Error as problem:

@@ -11,7 +11,8 @@ import typer
 from netrule.cli import audit, convert, diff, draw, find, info, optimize, rules, run, sql
 from netrule.cli.output import FAILED, say, show
 from netrule.cli.process import tune_process
-from netrule.errors import NetruleError, as_error, interruptible, unreadable
+from netrule.errors import NetruleError, as_error, unreadable
+from netrule.system.interrupts import interruptible
 
 _INTERRUPTED = 130
 

@@ -8,7 +8,6 @@ import os
 import sys
 
 from netrule.system.address_space import reserve_little
-from netrule.system.interrupts import forward_interrupts
 
 
 def tune_process() -> None:
@@ -18,7 +17,6 @@ def tune_process() -> None:
     # NumPy's idle threads would otherwise spin for a tenth of a second after import.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     reserve_little()
-    forward_interrupts()
     sys.meta_path.insert(0, _WithoutPandas())
 
 

@@ -12,7 +12,8 @@ from typing import Any
 import duckdb
 
 from netrule.cli.output import show_table
-from netrule.errors import error, interruptible
+from netrule.errors import error
+from netrule.system.interrupts import interruptible
 from netrule.text.inert import finite, spreadsheet_cell
 
 
@@ -23,8 +24,7 @@ def write_result(relation: duckdb.DuckDBPyRelation, format: str) -> None:
         )
     try:
         with interruptible():
-            # A fetch from the relation itself would ignore Ctrl-C until its threads are done.
-            table = relation.materialize().to_arrow_table().rename_columns(relation.columns)
+            table = relation.to_arrow_table().rename_columns(relation.columns)
     except duckdb.Error as problem:
         raise error("bad_query", str(problem)) from None
     if format == "parquet":

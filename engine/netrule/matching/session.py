@@ -17,7 +17,7 @@ from netrule.database import instances
 from netrule.database.contents import Contents
 from netrule.database.database import Database, Shown
 from netrule.database.statements import rows_of
-from netrule.errors import NetruleError, Place, error, interruptible
+from netrule.errors import NetruleError, Place, error
 from netrule.graph.tables import tables
 from netrule.language import syntax
 from netrule.language.compiled import CompiledRelation, Needs, Query, Signs
@@ -32,6 +32,7 @@ from netrule.matching.relation_sql import (
     untyped_columns,
 )
 from netrule.resources import RULES
+from netrule.system.interrupts import interruptible
 from netrule.text.sql import identifier, literal, words
 
 _D = TypeVar("_D", bound=Shown, covariant=True, default=Database)

@@ -1,47 +1,55 @@
-"""Pass Ctrl-C on to DuckDB, which by itself waits for any task that another thread has begun."""
+"""Make Ctrl-C end a DuckDB query.
+
+DuckDB notices the signal, but then waits for its other threads, which only `interrupt` stops.
+"""
 
 from __future__ import annotations
 
 import signal
 import threading
-import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from weakref import WeakSet
+
+from netrule.errors import raise_if_interrupt
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_PATIENCE_SECONDS = 0.3
-"""Most work ends by itself within this, and then cleans up undisturbed."""
-
 _connections: WeakSet[DuckDBPyConnection] = WeakSet()
-_lock = threading.Lock()
 
 
 def watched(connection: DuckDBPyConnection) -> DuckDBPyConnection:
-    with _lock:
+    """Let `interruptible` stop the queries of a new connection."""
+    if _gets_signals():
         _connections.add(connection)
     return connection
 
 
-def forward_interrupts() -> None:
-    """Interrupt the watched connections after a Ctrl-C. Only a program may, and not a library."""
-    import socket
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise KeyboardInterrupt on Ctrl-C, unless the program has a handler of its own."""
+    takes_over = _gets_signals() and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if takes_over:
+        signal.signal(signal.SIGINT, _stop_queries)
+    try:
+        yield
+    except Exception as problem:
+        raise_if_interrupt(problem)
+        raise
+    finally:
+        if takes_over:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    # Python's own handlers wait for the main thread, but this is written to at once.
-    signals, sender = socket.socketpair()
-    sender.setblocking(False)
-    signal.set_wakeup_fd(sender.detach(), warn_on_full_buffer=False)
 
-    def watch() -> None:
-        while arrived := signals.recv(64):
-            if signal.SIGINT in arrived:
-                time.sleep(_PATIENCE_SECONDS)
-                with _lock:
-                    connections = list(_connections)
-                for connection in connections:
-                    with suppress(Exception):  # It may be closed.
-                        connection.interrupt()
+def _gets_signals() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
-    threading.Thread(target=watch, name="interrupts", daemon=True).start()
+
+def _stop_queries(*_: object) -> None:
+    for connection in list(_connections):
+        # It may be closed.
+        with suppress(Exception):
+            connection.interrupt()
+    raise KeyboardInterrupt
