@@ -82,6 +82,7 @@ def test_unknown_names_get_suggestions():
     runner = Runner(program(op("Relu", "data", "prob")))
     message = refusal(runner, {"dta": X})
     assert 'did you mean "data"?' in message and "folded it away" in message
+    assert "name each array" in refusal(runner, {"arr_0": X})
     assert "the net computes that blob" in refusal(runner, {"prob": X})
     assert 'did you mean "prob"?' in refusal(runner, {"data": X}, ["probs"])
 

@@ -13,6 +13,7 @@ from netrule.graph.settings import Unspellable
 from netrule.graph.spill import kept
 from netrule.graph.tensors import Tensor, type_of
 from netrule.language.tensor_functions import MAX_ELEMENTS
+from netrule.ops.registry import as_results
 from netrule.rewrite.matches import Matches, Pairs
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class _Evaluator:
         key = (self._settings[row], len(op.outputs), *[tensor.type for tensor in tensors])
         kernel = self._kernels.get(key) or self._kernel(op, tensors, key)
         results = kernel(op, *[tensor.load() for tensor in tensors])
-        values = results if isinstance(results, tuple) else (results,)
+        values = as_results(results)
         made = {}
         for slot, blob in enumerate(op.outputs):
             if self._is_needed[blob]:

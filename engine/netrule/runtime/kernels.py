@@ -12,7 +12,7 @@ import numpy as np
 from netrule.errors import Diagnostic, Place
 from netrule.graph.program import Op, Program
 from netrule.ops.fallback import has_reference
-from netrule.ops.registry import find_kernel, is_onnx
+from netrule.ops.registry import as_results, find_kernel, is_onnx
 
 Kernel = Callable[..., Any]
 
@@ -44,8 +44,7 @@ def register_kernel(op_type: str, function: Kernel) -> None:
         if is_onnx(op):
             args.pop("node", None)
         results = function(*map(deepcopy, inputs), **args)
-        each = results if isinstance(results, tuple) else (results,)
-        return tuple(np.asarray(r) if np.isscalar(r) else r for r in each)
+        return tuple(np.asarray(r) if np.isscalar(r) else r for r in as_results(results))
 
     _user_kernels[op_type] = kernel
 

@@ -157,6 +157,8 @@ class Runner:
             cause = "; optimize may have folded it away"
             if name in self._blobs:
                 cause = ": the net computes that blob"
+            elif name.startswith("arr_"):
+                cause = "; name each array, as in numpy.savez(file, data=array)"
             help = suggest(name, known) or f"the inputs are {_listed(self.program.inputs)}"
             message = f'the model has no {what} named "{name}"{cause}'
             diagnostics.append(Diagnostic(id, message, Place(self.program.path), help))

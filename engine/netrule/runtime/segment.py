@@ -20,6 +20,7 @@ from netrule.graph.tensors import UNKNOWN, TensorType, type_of
 from netrule.ops.fallback import Chosen, choose_kernel, has_reference
 from netrule.ops.inference import infer_op
 from netrule.ops.registry import Known, OpError, find_kernel, is_onnx
+from netrule.ops.small_values import measures
 from netrule.runtime.constants import Constant, is_concrete
 from netrule.runtime.joins import Slot, slots_of
 from netrule.runtime.kernels import Kernel, OpFailure, kernel_for
@@ -184,7 +185,7 @@ class SegmentBuilder:
             return True
         if all(blob in self.constants for blob in op.inputs):
             inputs = [self.constants[blob].read() for blob in op.inputs]
-        elif op.kind in ("Shape", "ShapeSlice", "Size") and is_concrete(self.types[op.inputs[0]]):
+        elif measures(op) and is_concrete(self.types[op.inputs[0]]):
             inputs = [_stand_in(self.types[op.inputs[0]])]
         else:
             return False
