@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from netrule.errors import NetruleError, Place, error
 from netrule.graph.signatures import Signatures
-from netrule.graph.tables import SHAPE_COLUMNS, tables
+from netrule.graph.tables import tables
 from netrule.language import syntax as s
 from netrule.language.compiled import (
     Columns,
@@ -181,8 +181,8 @@ class Compiler:
         """Return the tables and relations that a query names, or that a column is named like."""
         named = words(sql)
         relations = [name for name in self.library.names("relation") if name.lower() in named]
-        shapes = "blobs" in named and not named.isdisjoint({"*", "columns", *SHAPE_COLUMNS})
-        return Needs(tables().keys() & named, relations, shapes=shapes)
+        # SQL can read a column without naming it, as in `FROM blobs` or `to_json(row)`.
+        return Needs(tables().keys() & named, relations, shapes="blobs" in named)
 
     def recursion_group(self, name: str) -> list[CompiledRelation]:
         """Return the relations that `name` depends on and that depend on it."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from netrule.errors import Diagnostic, NetruleError, error, suggest
-from netrule.graph.tables import ENTITY_TABLES
+from netrule.graph.tables import ENTITY_TABLES, SHAPE_COLUMNS
 from netrule.language import syntax as s
 from netrule.language.compiled import (
     MAX_LAYERS,
@@ -25,7 +25,7 @@ from netrule.language.scope import Value, model_of, named
 from netrule.language.signs import shared_ends
 from netrule.language.value_types import describe
 from netrule.resources import RULES
-from netrule.text.sql import identifier, with_parameters, words
+from netrule.text.sql import identifier, sources, with_parameters, words
 
 if TYPE_CHECKING:
     from netrule.language.compiler import Compiler
@@ -181,8 +181,9 @@ class RelationCompiler:
             )
 
         text = with_parameters(sql.value, expand)
-        own = {relation.name, *(column.name for column in relation.columns)}
         found = self._compiler.needs_of_sql(text)
+        namesakes = {column.name for column in relation.columns} & {*found.relations}
+        own = {relation.name, *(name for name in namesakes if name.lower() not in sources(text))}
         needs = replace(
             found,
             parameters=needs.parameters,
@@ -191,6 +192,7 @@ class RelationCompiler:
         if Path(sql.place.path).parent == RULES:
             # The tests show that built-in SQL names the columns that it reads.
             needs.named = words(text)
+            needs.shapes &= not needs.named.isdisjoint({"*", "columns", *SHAPE_COLUMNS})
         else:
             ids = (_declared_type(column) for column in relation.columns if not column.given)
             needs.verified_ids = {type for type in ids if type in ENTITY_TABLES}

@@ -57,6 +57,28 @@ def words(sql: str) -> frozenset[str]:
     return frozenset(found)
 
 
+def sources(sql: str) -> set[str]:
+    """Return the tables and functions that a query names, in lower case. It costs a connection.
+
+    >>> sorted(sources("SELECT a FROM B, c(1) AS d"))
+    ['b', 'c']
+    """
+    import json
+
+    import duckdb
+
+    found: set[str] = set()
+
+    def note(node: dict[str, object]) -> None:
+        names = map(node.get, ("table_name", "function_name"))
+        found.update(name.lower() for name in names if isinstance(name, str))
+
+    with duckdb.connect(config={"threads": 1}) as connection:
+        ((tree,),) = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    json.loads(tree, object_hook=note)
+    return found
+
+
 def with_parameters(sql: str, expand: Callable[[str], str]) -> str:
     """Return the query with each `$name` replaced by `expand(name)`.
 
