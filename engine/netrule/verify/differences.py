@@ -15,6 +15,8 @@ Float16 gets a hundred times this, and bfloat16, with three bits fewer, eight ti
 """
 _COARSENESS = {"float16": 100, "bfloat16": 800}
 _ELEMENTS_FOR_A_MEAN = 32
+_MILDEST_MASK = -9000
+"""Attention masks add -10,000 or less to the scores that they hide."""
 
 
 def is_void(value: Any) -> bool:
@@ -47,7 +49,7 @@ def difference(expected: Any, actual: Any) -> str | None:
             expected, actual = expected.astype(np.float32), actual.astype(np.float32)
         is_close, drift = _closeness(expected, actual, tolerance)
         same = same | is_close
-        if same.all() and drift > tolerance / 5 and expected.size >= _ELEMENTS_FOR_A_MEAN:
+        if same.all() and drift > tolerance / 5:
             return f"differs by {drift:.1e} of its size on average"
     if same.all():
         return None
@@ -59,14 +61,30 @@ def difference(expected: Any, actual: Any) -> str | None:
 
 @np.errstate(all="ignore")
 def _closeness(expected: Array, actual: Array, tolerance: float) -> tuple[Array, float]:
-    """Return where floats are close or both NaN, and the error of the finite ones together.
+    """Return where floats are close or both NaN, and the error of the ordinary ones together.
 
-    Rounding is noise, so a small error in most elements stands out in that.
+    Rounding is noise, so a small error in most elements stands out in that, if there are enough.
     """
     sizes, errors = np.abs(expected), np.abs(actual - expected)
     finite = np.isfinite(expected)
-    counted = ... if finite.all() else finite
+    ordinary = _unmasked(expected, finite)
+    counted = ... if ordinary.all() else ordinary
     is_close = errors <= tolerance * sizes[counted].max(initial=0) / 2 + tolerance * sizes
-    if counted is finite:
+    if counted is ordinary:
         is_close = np.where(finite, is_close, np.isnan(expected) & np.isnan(actual))
+    if np.count_nonzero(ordinary) < _ELEMENTS_FOR_A_MEAN:
+        return is_close, 0
     return is_close, errors[counted].sum(dtype=np.float64) / sizes[counted].sum(dtype=np.float64)
+
+
+def _unmasked(values: Array, finite: Array) -> Array:
+    """Return `finite` without elements that stand for minus infinity, far below all the others.
+
+    Their size would excuse any error in the others.
+    """
+    lowest = (values if finite.all() else values[finite]).min(initial=0)
+    if lowest > _MILDEST_MASK:
+        return finite
+    # Masks may be added to each other.
+    rest: Array = finite & (values > lowest / 4)
+    return rest if np.abs(values[rest]).max(initial=0) < -lowest / 40 else finite
