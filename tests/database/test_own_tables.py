@@ -70,3 +70,15 @@ def test_models_may_be_given_as_paths_and_lists(tmp_path):
     assert len(netrule.find("FC", EXAMPLE.parent)) == 1
     with pytest.raises(netrule.NetruleError, match="the first is the models"):
         netrule.sql("FROM models", netrule.load_all(tmp_path))
+
+
+def test_a_relation_of_ones_own_never_changes_a_built_in_one(subject, tmp_path):
+    rules = tmp_path / "a.rules"
+    both = "SELECT (SELECT count(*) FROM live_at(1)), (SELECT count(*) FROM live_range)"
+    rules.write_text("import dataflow\n")
+    assert subject.sql(both, rules=[rules]).fetchall() == subject.sql(both).fetchall()
+    rules.write_text("relation live_range(blob):\n  match blobs(blob)\n")
+    alone = "SELECT count(*) FROM live_at(1)"
+    assert subject.sql(alone, rules=[rules]).fetchall() == subject.sql(alone).fetchall()
+    with pytest.raises(netrule.NetruleError, match='needs the built-in relation "live_range"'):
+        subject.sql(both, rules=[rules])

@@ -186,7 +186,7 @@ class Compiler:
 
     def recursion_group(self, name: str) -> list[CompiledRelation]:
         """Return the relations that `name` depends on and that depend on it."""
-        group = [self.compiled_relation(n) for n in self._used_by(name) if name in self._used_by(n)]
+        group = [self.compiled_relation(n) for n in self.used_by(name) if name in self.used_by(n)]
         names = {relation.name for relation in group}
         for relation in group:
             for clause in relation.clauses:
@@ -197,7 +197,8 @@ class Compiler:
                     raise error("bad_recursion", message, clause.place, "split the relation in two")
         return group
 
-    def _used_by(self, name: str) -> list[str]:
+    def used_by(self, name: str) -> list[str]:
+        """Return the relations that `name` builds on, however indirectly."""
         found: dict[str, None] = {}
         waiting = [name]
         while waiting:
