@@ -59,6 +59,15 @@ def test_a_fill_that_claims_a_terabyte_allocates_nothing(tmp_path, make):
         assert "memory" not in (result.out + result.err).replace(str(tmp_path), "").lower()
 
 
+def test_an_input_that_claims_gigabytes_is_not_seeded(tmp_path):
+    text = "g (float[1073741824] x) => (float[N] y) { c = Identity(x) y = Relu(c) }"
+    model = write(tmp_path / "model.onnx", parse(text).SerializeToString())
+    result = netrule_command("optimize", model, "-o", tmp_path / "out.onnx")
+    assert (result.status, 'error[too_large]: input "x"' in result.err) == (2, True)
+    assert netrule_command("diff", model, model).status == 0
+    assert netrule_command("audit", model, "--target", "onednn").status in (0, 1)
+
+
 def test_fills_are_compared_by_their_one_value(tmp_path):
     first, second = (netrule.load(filled(tmp_path / str(v), v)) for v in (1, 2))
     assert first.sql("SELECT count(*) FROM twins").fetchall() == [(1,)]

@@ -14,10 +14,12 @@ from netrule.formats.onnx.tensors import DTYPE_NUMBERS, numpy_dtype
 from netrule.graph.program import Op, Program
 from netrule.graph.signatures import Signature, builtin_signatures, slot_name
 from netrule.graph.tensors import UNKNOWN, Array, Dim, TensorType
-from netrule.ops.dims import MAX_ELEMENTS, concrete
+from netrule.ops.dims import concrete
 from netrule.ops.inference import infer
 from netrule.ops.input_search import find_input_types
 
+MAX_SEEDED_ELEMENTS = 2**27
+"""Of all inputs together. A few bytes of a model can declare an input of any size."""
 _LONGEST_SEQUENCE = 4
 
 
@@ -51,6 +53,16 @@ def sample_inputs(
             f"found no sample values for {quoted} that suit the net",
             program.path,
             f"give each shape, as in --input {names[0]}=1,3,224,224, or give values with --inputs",
+        )
+    sizes = {blob: math.prod(_sizes(types[blob])) for blob in blobs if blob not in (given or {})}
+    if sum(sizes.values()) > MAX_SEEDED_ELEMENTS:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise error(
+            "too_large",
+            f'input "{program.names[largest]}" is {types[largest]}, and sample inputs may have'
+            f" {MAX_SEEDED_ELEMENTS:,} elements in all",
+            program.path,
+            "give values with --inputs, or pass --no-verify",
         )
     sampler = _Sampler(program, types, readers, seed)
     return {program.names[blob]: sampler.draw(blob) for blob in blobs}
@@ -91,7 +103,7 @@ def _with_symbols_settled(program: Program, given: Mapping[int, TensorType]) -> 
 def _can_draw(program: Program, blob: int, type: TensorType) -> bool:
     if program.format == "onnx" and program.declared.get(blob) == UNKNOWN:
         return False  # A sequence, a map or an optional.
-    return type.dtype in DTYPE_NUMBERS and math.prod(_sizes(type)) <= MAX_ELEMENTS
+    return type.dtype in DTYPE_NUMBERS
 
 
 def _sizes(type: TensorType) -> tuple[int, ...]:
