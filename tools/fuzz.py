@@ -22,6 +22,8 @@ from random import Random
 
 ROOT = Path(__file__).resolve().parents[1]
 _SECONDS_FOR_ONE, _MEGABYTES = 60, 2048
+_STINT_SECONDS = {"rules": 200}
+"""atheris never frees a comparison's result, and SQLAlchemy's are large, so this one restarts."""
 _FIRST_SEEDS = 12
 """libFuzzer runs all of these before it changes any, however long that takes."""
 
@@ -69,6 +71,12 @@ def _keep(problem: Exception, data: bytes, folder: Path) -> None:
         print(f"{path}:", *traceback.format_exception(problem, limit=-4), file=sys.stderr)
 
 
+def _run_child(seconds: int) -> int:
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, *sys.argv, "--child", "--seconds", str(seconds)]
+        return subprocess.run(command, env=os.environ | {"NETRULE_CACHE_DIR": cache}).returncode
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fuzzer", choices=("rules", "binary", "texts", "folders", "commands"))
@@ -90,12 +98,12 @@ def main() -> None:
         (folder / "corpus").mkdir(parents=True, exist_ok=True)
         for old in (*folder.glob("fault-*"), *folder.glob("corpus/seed-*")):
             old.unlink()
-        with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ | {"NETRULE_CACHE_DIR": cache}
-            child = subprocess.run([sys.executable, *sys.argv, "--child"], env=environment)
+        stint = _STINT_SECONDS.get(options.fuzzer, options.seconds)
+        stints = (min(stint, left) for left in range(options.seconds, 0, -stint))
+        has_failed = any(map(_run_child, stints))
         faults = list(folder.glob("fault-*"))
         print(f"{options.fuzzer}: {len(faults)} faults")
-        sys.exit(bool(faults or child.returncode))
+        sys.exit(bool(faults or has_failed))
 
 
 if __name__ == "__main__":
