@@ -41,7 +41,11 @@ def check(data: bytes, folder: Path) -> None:
         if _run(command, model, "-o", out) is None:
             assert not out.exists(), f"{command} failed, and left a file"
         else:
-            assert _run("diff", model, out) is not None or command == "convert", "diff failed"
+            compared = netrule_command("diff", model, out)
+            # Only `diff` has to read a damaged weight that no op uses.
+            is_damaged = compared.err.startswith(f"{model}: error[bad_tensor]")
+            assert compared.status != 2 or is_damaged or command == "convert", compared.err
+            assert "netrule has a fault" not in compared.err, compared.err
             assert _run("info", out) is not None, f"what {command} wrote does not load"
 
 
