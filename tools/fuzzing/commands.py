@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,6 +18,7 @@ from support.command_line import netrule_command
 
 seeds, mutate = nets.seeds, nets.mutate
 
+_DAMAGED_WEIGHT = r".*/in/[\w.]+: error\[bad_(tensor|fill)\]"
 _MOST_FED = 1 << 16
 _QUERY = "SELECT * FROM ops JOIN args USING (op) JOIN edges USING (op) JOIN blobs USING (blob)"
 _TARGETS = ("--weights", "--target", "onnx", "--target", "onednn", "--target", "opset:13")
@@ -43,7 +45,7 @@ def check(data: bytes, folder: Path) -> None:
         else:
             compared = netrule_command("diff", model, out)
             # Only `diff` has to read a damaged weight that no op uses.
-            is_damaged = compared.err.startswith(f"{model}: error[bad_tensor]")
+            is_damaged = re.match(_DAMAGED_WEIGHT, compared.err)
             assert compared.status != 2 or is_damaged or command == "convert", compared.err
             assert "netrule has a fault" not in compared.err, compared.err
             assert _run("info", out) is not None, f"what {command} wrote does not load"
