@@ -7,8 +7,6 @@
 It prints the five likeliest ImageNet classes, by number, with their probabilities.
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Mapping
 

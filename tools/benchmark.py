@@ -3,8 +3,6 @@
 A section is a module of `tools/benchmarks` with a function `run(options)`.
 """
 
-from __future__ import annotations
-
 import argparse
 import compileall
 import importlib

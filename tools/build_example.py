@@ -1,7 +1,5 @@
 """Write `examples/tiny_resnet`: a small residual classifier with seeded weights, and an input."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 

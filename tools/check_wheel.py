@@ -5,8 +5,6 @@ Usage: python tools/check_wheel.py [PYTHON...]
 Each Python runs it twice: as installed, and with oneDNN uninstalled.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

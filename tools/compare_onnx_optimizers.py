@@ -6,8 +6,6 @@ PYTHON has `onnxslim` and `onnxscript`. The default models are the light ones of
 The exit status is 1 if a peer leaves fewer nodes, and a wrong result is an error.
 """
 
-from __future__ import annotations
-
 import argparse
 import subprocess
 import sys

@@ -3,8 +3,6 @@
 Usage: python tools/compare_with_caffe2.py --caffe2-python PYTHON [--nets 5000] [--first 0]
 """
 
-from __future__ import annotations
-
 import argparse
 import pickle
 import runpy

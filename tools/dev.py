@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+PINNED = (ROOT / ".python-version").read_text("utf-8").strip()
 
 _MODEL, _RESULT = "examples/tiny_resnet", "build/tiny_resnet"
 _INPUTS = f"{_MODEL}/inputs.npz"
@@ -28,6 +29,12 @@ TASKS = {
 }
 
 
+def suits(python: str | Path, with_tools: bool) -> bool:
+    """netrule runs on later Pythons too, but some of the tools have no build for them."""
+    test = f"sys.version_info[:2] {'==' if with_tools else '>='} ({PINNED.replace('.', ', ')})"
+    return not subprocess.run([python, "-c", f"import sys; sys.exit(not {test})"]).returncode
+
+
 def set_up(with_tools: bool) -> None:
     """Install the project, unless this checkout's present pyproject.toml has been installed."""
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
@@ -35,8 +42,13 @@ def set_up(with_tools: bool) -> None:
     if stamp.exists():
         return
     print(f"installing into {ENVIRONMENT}", file=sys.stderr)
-    if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    if not (PYTHON.exists() and suits(PYTHON, with_tools)):
+        found = (sys.executable, shutil.which(f"python{PINNED}"))
+        base = next((python for python in found if python and suits(python, with_tools)), None)
+        if base is None:
+            needed = f"{PINNED}, for ONNX Runtime" if with_tools else f"{PINNED} or later"
+            sys.exit(f"this task needs Python {needed}")
+        subprocess.run([base, "-m", "venv", "--clear", ENVIRONMENT], check=True)
     run(["pip", "install", "--quiet", "--editable", ".[dev]" if with_tools else "."])
     stamp.touch()
 
@@ -51,8 +63,6 @@ def main() -> None:
     task, *options = sys.argv[1:] or [""]
     if task not in TASKS:
         sys.exit(__doc__)
-    if sys.version_info[:2] < (3, 11):  # noqa: UP036
-        sys.exit("netrule needs Python 3.11 or later")
     set_up(with_tools=task != "example")
     for command in TASKS[task]:
         run(command + options)

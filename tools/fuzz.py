@@ -7,8 +7,6 @@ A run keeps one input for each distinct fault, and ends with status 1 if it foun
 2 GB of memory ends it at once.
 """
 
-from __future__ import annotations
-
 import argparse
 import hashlib
 import importlib

@@ -1,7 +1,5 @@
 """Rebuild the files made from `schema/` and `rules/`. A test fails when one is stale."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -6,8 +6,6 @@ The model is a stack of layers whose weights the default rules all rewrite. It i
 at a time, to a temporary folder inside FOLDER. Peaks are each process's largest resident set.
 """
 
-from __future__ import annotations
-
 import argparse
 import tempfile
 from pathlib import Path

@@ -1,7 +1,5 @@
 """ONNX's op schemas as data, so that checking a node needs no `import onnx`."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from contextlib import suppress

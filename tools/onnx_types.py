@@ -1,7 +1,5 @@
 """The element types that ONNX's ops take and give, as data."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from typing import Any

@@ -3,8 +3,6 @@
 Usage: python tools/run_onnx_node_cases.py [PATTERN]
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from collections import Counter

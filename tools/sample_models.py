@@ -3,8 +3,6 @@
 python tools/sample_models.py FOLDER --count 1000 --megabytes 4
 """
 
-from __future__ import annotations
-
 import argparse
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The forms that the Python API takes for paths, and for one or several things."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

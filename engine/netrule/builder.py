@@ -1,7 +1,5 @@
 """Build a Caffe2 model op by op."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

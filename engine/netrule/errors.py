@@ -1,7 +1,5 @@
 """The one error family, and the diagnostics that it carries."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The Python API: load a model, query it, rewrite it, save it and run it."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Rewrite a model by rules, write it back, and verify the result."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence

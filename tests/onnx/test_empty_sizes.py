@@ -17,7 +17,7 @@ FOUR = "four = Constant<value_ints=[4]>()"
 def answer(model, feeds):
     try:
         return [(v.shape, v.tolist()) for v in run_in_onnx_runtime(model, feeds)]
-    except (Fail, InvalidArgument, RuntimeException):
+    except Fail, InvalidArgument, RuntimeException:
         return None
 
 

@@ -165,7 +165,7 @@ def test_ops_that_cannot_run_are_listed_at_once():
 
 @both_backends
 def test_a_registered_kernel_gets_its_own_inputs_and_declared_arguments(backend):
-    def shift(x, by=0.0):
+    def shift(x: OnlyForTypeChecking, by=0.0):  # noqa: F821
         x += by
         return x, x.sum()
 

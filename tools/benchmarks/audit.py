@@ -1,7 +1,5 @@
 """Audit a folder of different ONNX models, beside a loop of onnx.load and onnx.checker."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """How long small jobs take, as commands and in a warm process."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 

@@ -4,8 +4,6 @@ Each runtime has a process of its own, and they take turns. A time is the median
 fed and output fetched, in the best of several rounds. Every result is checked first.
 """
 
-from __future__ import annotations
-
 import json
 import subprocess
 import sys

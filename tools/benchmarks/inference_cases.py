@@ -1,7 +1,5 @@
 """The models and inputs of section `inference`."""
 
-from __future__ import annotations
-
 import json
 import runpy
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What every section needs: the options, timing a process, and printing tables."""
 
-from __future__ import annotations
-
 import json
 import subprocess
 import sys

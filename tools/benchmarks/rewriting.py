@@ -1,7 +1,5 @@
 """Pack `default` beside other optimisers, from file to file."""
 
-from __future__ import annotations
-
 import sys
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Nets of several shapes and any size, with seeded weights, in both formats."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache

@@ -4,8 +4,6 @@ Each module in `FUZZERS` has `seeds()`, `mutate(data, random)` and `check(data, 
 passes by returning or by raising NetruleError.
 """
 
-from __future__ import annotations
-
 import tempfile
 from contextlib import suppress
 from pathlib import Path

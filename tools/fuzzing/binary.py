@@ -1,7 +1,5 @@
 """Binary models of both formats: load, shapes, every table, save and reload."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Changed models through every command. What `optimize` and `convert` write must load again."""
 
-from __future__ import annotations
-
 import json
 import re
 from contextlib import suppress

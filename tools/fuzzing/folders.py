@@ -1,7 +1,5 @@
 """Discovery and pairing. Each line of an input is a file: a word for its content, and its path."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Changes that keep most of an input's structure, so that it gets past the first check."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Sequence

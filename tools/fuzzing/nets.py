@@ -1,7 +1,5 @@
 """Valid models as single byte strings: an ONNX file, or a predict net and an init net."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Rule files, through parsing, compiling and binding in DuckDB; and the cases beside them."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from functools import cache

@@ -3,8 +3,6 @@
 The first byte of an input says which it is.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from functools import cache

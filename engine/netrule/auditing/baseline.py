@@ -1,7 +1,5 @@
 """The findings that a team has accepted for now, so that only new ones fail."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Run checks on a catalog, and store their findings."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 

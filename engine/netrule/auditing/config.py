@@ -1,7 +1,5 @@
 """The settings of an audit, from `netrule.toml` or `pyproject.toml`."""
 
-from __future__ import annotations
-
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Name files as a configuration or a baseline does: from its own folder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path

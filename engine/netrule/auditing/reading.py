@@ -1,7 +1,5 @@
 """A worker's part of an audit: turn a batch of files into rows."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What an audit asks of a worker, and what it remembers about each file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Bring a catalog up to date with the files, reading only those that have changed."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Carry out an audit: read what changed, check it, and judge the findings."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext

@@ -1,7 +1,5 @@
 """Choose the checks of an audit, and work out what they need."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase

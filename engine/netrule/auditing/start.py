@@ -1,7 +1,5 @@
 """Start an audit: settle its options, list its files, and start its workers."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

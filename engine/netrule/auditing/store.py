@@ -1,7 +1,5 @@
 """Write to a catalog. A file's rows and its record change in one transaction."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Gather an audit's result from the catalog, so that it outlives the connection."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b

@@ -1,7 +1,5 @@
 """What `--target` can name: each target is a built-in pack of checks, with its parameters."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import NamedTuple

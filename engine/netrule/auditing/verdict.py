@@ -1,7 +1,5 @@
 """Decide which stored findings an audit reports: not those ignored, nor those in the baseline."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The text of a `.cases` file: for each case a reason, a command, a net, `----` and a result."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator, Sequence

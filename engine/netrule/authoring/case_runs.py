@@ -1,7 +1,5 @@
 """Run the cases in the `.cases` files beside rule files."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Give rules that are tried alone the dialect of the job that they belong to."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Show what rules compile to, and what they do to a model, round by round."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import textwrap

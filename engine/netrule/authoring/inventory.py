@@ -1,7 +1,5 @@
 """What rule files declare."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

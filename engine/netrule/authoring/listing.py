@@ -1,7 +1,5 @@
 """Print a net as a listing, one op a line. `listing_reader` reads the same form."""
 
-from __future__ import annotations
-
 import keyword
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Build a model from a listing. Python's parser reads it, and nothing of it is ever run."""
 
-from __future__ import annotations
-
 import ast
 import math
 import re
@@ -115,7 +113,7 @@ class _Reader:
         except SyntaxError as problem:
             place = self._place(problem.lineno or len(self._lines), problem.offset or 1)
             raise error("bad_listing", problem.msg, place, "a line is like: y = Relu(x)") from None
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise error("too_deep", "the listing nests too deeply", self._path) from None
         self._add(statements, net)
 

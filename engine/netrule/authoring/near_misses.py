@@ -1,7 +1,5 @@
 """Find the first clause of a body that fails, by asking for ever longer beginnings of it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Build the ONNX model of a listing that starts with `opset(N)` or `ir_version:`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

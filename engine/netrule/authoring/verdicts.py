@@ -1,7 +1,5 @@
 """Say what becomes of a rule at one op: it fires, the engine refuses it, or a clause fails."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Make and open catalogs."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import tempfile

@@ -1,7 +1,5 @@
 """What a catalog holds. Any change to its tables needs a new version, and a migration."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from netrule.database.statements import comment_statements, view_statement

@@ -1,7 +1,5 @@
 """Say what the ids in a query's rows stand for, after the catalog is closed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -45,7 +43,9 @@ def resolver(shown: CatalogTables, rows: pa.Table, types: Mapping[str, str]) -> 
     @cache
     def meanings(kind: str) -> dict[int, Any]:
         ids, *facts = (column.to_pylist() for column in described[kind].columns)
-        return dict(zip(ids, map(OpRef, *facts) if kind == "op" else facts[0], strict=True))
+        return dict(
+            zip(ids, map(OpRef, *facts, strict=True) if kind == "op" else facts[0], strict=True)
+        )
 
     def resolve(value: Any, type: str) -> Any:
         if isinstance(value, list):

@@ -1,7 +1,5 @@
 """Ask a catalog the questions that models answer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Show rules a catalog's tables, or the part of them that is about some models."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 

@@ -1,76 +1,57 @@
 """The command line: a module for each command, which imports the engine only when it runs."""
 
-from __future__ import annotations
-
 import os
 import sys
-from typing import Annotated
+from typing import NoReturn
 
-import typer
+import click
 
 from netrule.cli import audit, convert, diff, draw, find, info, optimize, rules, run, sql
-from netrule.cli.output import FAILED, say, show
+from netrule.cli.output import FAILED, say
 from netrule.cli.process import tune_process
 from netrule.errors import NetruleError, as_error, unreadable
 from netrule.system.interrupts import interruptible
 
 _INTERRUPTED = 130
 
-app = typer.Typer(
-    help="Query, rewrite and run neural networks as database tables.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
+
+@click.group(
+    commands=[
+        *(info.info, sql.sql, find.find, optimize.optimize, convert.convert, run.run),
+        *(audit.audit, draw.draw, diff.diff, rules.group),
+    ]
 )
-for command in (
-    *(info.info, sql.sql, find.find, optimize.optimize, convert.convert, run.run),
-    *(audit.audit, draw.draw, diff.diff),
-):
-    app.command()(command)
-app.add_typer(rules.app, name="rules")
-
-
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
-        from importlib.metadata import version
-
-        show(f"netrule {version('netrule')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    pass
+@click.version_option(package_name="netrule", message="netrule %(version)s")
+def _netrule() -> None:
+    """Query, rewrite and run neural networks as database tables."""
 
 
 def main(arguments: list[str] | None = None) -> None:
     if arguments is not None:
         _run(arguments)
-        return
     tune_process()
     try:
-        _run(None)
+        _run(sys.argv[1:])
     except Exception as problem:
         # Python's own status would be 1, which here means findings.
         say(as_error(problem, "netrule"))
         sys.exit(FAILED)
 
 
-def _run(arguments: list[str] | None) -> None:
+def _run(arguments: list[str]) -> NoReturn:
     try:
         try:
-            with interruptible():
-                app(arguments, prog_name="netrule")
+            # Click's own main would give status 1 for Ctrl-C and for a closed pipe.
+            with interruptible(), _netrule.make_context("netrule", [*arguments]) as context:
+                _netrule.invoke(context)
         finally:
             sys.stdout.flush()
-    except (SystemExit, KeyboardInterrupt) as end:
-        if isinstance(end, SystemExit) and end.code != _INTERRUPTED:
-            raise
+    except click.exceptions.Exit as end:
+        sys.exit(end.exit_code)
+    except click.ClickException as problem:
+        problem.show()
+        sys.exit(FAILED)
+    except KeyboardInterrupt:
         say("interrupted: each output is either as it was, or written in full")
         sys.exit(_INTERRUPTED)
     except NetruleError as problem:
@@ -88,3 +69,4 @@ def _run(arguments: list[str] | None) -> None:
         if not isinstance(problem, BrokenPipeError):
             say(f"error[unwritable_file]: {problem}")
         sys.exit(FAILED)
+    sys.exit(0)

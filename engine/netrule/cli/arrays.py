@@ -1,7 +1,5 @@
 """Named arrays in `.npz` files."""
 
-from __future__ import annotations
-
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping

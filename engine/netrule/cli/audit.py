@@ -1,88 +1,82 @@
 """`netrule audit`."""
 
-from __future__ import annotations
-
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import netrule
-from netrule.cli.options import Cluster, Jobs, Paths, Settings, parse_settings
+from netrule.cli import options
+from netrule.cli.options import (
+    Texts,
+    parse_settings,
+)
 from netrule.cli.output import FOUND, say
 from netrule.cli.progress import progress_bar
 from netrule.reports import FORMATS, write_report
 from netrule.text.plurals import counted
 
-Format = StrEnum("Format", FORMATS)  # type: ignore[misc]
-Severity = StrEnum("Severity", ["error", "warning", "note"])
+_SEVERITIES = ("error", "warning", "note")
 
 
-def _repeatable(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        name, metavar=metavar, help=f"{help} Repeatable."
-    )
-    return option
-
-
-Texts = list[str] | None
-
-
+@click.command
+@options.paths
+@options.file("--db", help="Keep a catalog, and read only what changed.")
+@click.option(
+    "--format", type=click.Choice(FORMATS), help="[default: by the suffix of -o, or text]"
+)
+@options.file("-o", "--out", help="Write the report here.")
+@options.repeatable("--rules", metavar="PACK_OR_FILE", help="Checks to add.")
+@options.repeatable("--select", metavar="IDS", help="Run only these checks.")
+@options.repeatable("--ignore", metavar="IDS", help="Leave these checks out.")
+@options.repeatable(
+    "--target",
+    "targets",
+    metavar="TARGET",
+    help="List what blocks onednn, onnx, opset:N or a file of ops.",
+)
+@options.flag("--weights", "Also check the values of weights.")
+@options.settings
+@options.file("--baseline", help="Report only findings that are not here.")
+@options.flag("--update-baseline", "Accept the present findings.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(_SEVERITIES),
+    help="The least severity for status 1.  [default: error]",
+)
+@options.repeatable("--fill", metavar="TABLE", help="A costly table to keep too.")
+@options.file("--config", help="In place of the nearest one.")
+@options.flag("--no-config", "Read no configuration.")
+@options.workers
 def audit(
-    paths: Paths,
-    db: Annotated[
-        Path | None,
-        typer.Option("--db", metavar="FILE", help="Keep a catalog, and read only what changed."),
-    ] = None,
-    format: Annotated[
-        Format | None, typer.Option("--format", help="[default: by the suffix of -o, or text]")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option("-o", "--out", metavar="FILE", help="Write the report here.")
-    ] = None,
-    rules: Annotated[Texts, _repeatable("--rules", "PACK_OR_FILE", "Checks to add.")] = None,
-    select: Annotated[Texts, _repeatable("--select", "IDS", "Run only these checks.")] = None,
-    ignore: Annotated[Texts, _repeatable("--ignore", "IDS", "Leave these checks out.")] = None,
-    targets: Annotated[
-        Texts,
-        _repeatable(
-            "--target", "TARGET", "List what blocks onednn, onnx, opset:N or a file of ops."
-        ),
-    ] = None,
-    weights: Annotated[
-        bool, typer.Option("--weights", help="Also check the values of weights.")
-    ] = False,
-    settings: Settings = None,
-    baseline: Annotated[
-        Path | None,
-        typer.Option("--baseline", metavar="FILE", help="Report only findings that are not here."),
-    ] = None,
-    update_baseline: Annotated[
-        bool, typer.Option("--update-baseline", help="Accept the present findings.")
-    ] = False,
-    fail_on: Annotated[
-        Severity | None,
-        typer.Option("--fail-on", help="The least severity for status 1.  [default: error]"),
-    ] = None,
-    fill: Annotated[Texts, _repeatable("--fill", "TABLE", "A costly table to keep too.")] = None,
-    config: Annotated[
-        Path | None, typer.Option("--config", metavar="FILE", help="In place of the nearest one.")
-    ] = None,
-    no_config: Annotated[bool, typer.Option("--no-config", help="Read no configuration.")] = False,
-    jobs: Jobs = None,
-    cluster: Cluster = None,
+    paths: tuple[Path, ...],
+    db: Path | None,
+    format: str | None,
+    out: Path | None,
+    rules: Texts,
+    select: Texts,
+    ignore: Texts,
+    targets: Texts,
+    weights: bool,
+    settings: Texts,
+    baseline: Path | None,
+    update_baseline: bool,
+    fail_on: str | None,
+    fill: Texts,
+    config: Path | None,
+    no_config: bool,
+    jobs: int | None,
+    cluster: str | None,
 ) -> None:
     """Check every model in folder trees, and report what is broken, suspect or wasteful."""
     with progress_bar() as progress:
         result = netrule.audit(
             *paths,
             db=db,
-            rules=rules or (),
+            rules=rules,
             select=_split(select),
             ignore=_split(ignore),
-            targets=targets or (),
+            targets=targets,
             weights=weights,
             parameters=parse_settings(settings),
             baseline=baseline,
@@ -101,7 +95,7 @@ def audit(
         if not result.passed:
             # So that a CI job's log says why it failed.
             write_report(result, "text", sys.stdout.buffer)
-        totals = (f"{severity}s: {result.total(severity):,}" for severity in Severity)
+        totals = (f"{severity}s: {result.total(severity):,}" for severity in _SEVERITIES)
         say(f"wrote {out}: {'; '.join(totals)}")
     else:
         write_report(result, format or "text", sys.stdout.buffer)
@@ -112,8 +106,8 @@ def audit(
         gone = counted(fixed, "finding")
         say(f"note: the baseline has {gone} now gone; --update-baseline prunes it")
     if not result.passed:
-        raise typer.Exit(FOUND)
+        sys.exit(FOUND)
 
 
 def _split(lists: Texts) -> list[str]:
-    return [word for text in lists or () for word in text.replace(",", " ").split()]
+    return [word for text in lists for word in text.replace(",", " ").split()]

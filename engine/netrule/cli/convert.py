@@ -1,24 +1,14 @@
 """`netrule convert`."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import netrule
-from netrule.cli.kernels import Kernels, load_kernels
+from netrule.cli import options
+from netrule.cli.kernels import load_kernels
 from netrule.cli.options import (
-    Arrays,
-    Cluster,
-    Init,
-    Inputs,
-    Jobs,
-    ModelOrTree,
-    Outputs,
-    Settings,
-    Strict,
+    Texts,
     load_model,
     may_be_tree,
     parse_settings,
@@ -33,26 +23,30 @@ _VERIFICATION = {
 }
 
 
+@click.command
+@options.model_or_tree
+@options.out("OUT.onnx", "The file; for a tree, a folder.")
+@options.repeatable("--rules", metavar="PACK_OR_FILE", help="Rules to run first.")
+@options.settings
+@options.arrays
+@options.unless_off("verify", "Run both models, and compare.")
+@options.kernels
+@options.loading
+@options.workers
 def convert(
-    model: ModelOrTree,
-    out: Annotated[
-        Path,
-        typer.Option("-o", "--out", metavar="OUT.onnx", help="The file; for a tree, a folder."),
-    ],
-    rules: Annotated[
-        list[str] | None,
-        typer.Option("--rules", metavar="PACK_OR_FILE", help="Rules to run first. Repeatable."),
-    ] = None,
-    settings: Settings = None,
-    arrays: Arrays = None,
-    verify: Annotated[bool, typer.Option(help="Run both models, and compare.")] = True,
-    kernels: Kernels = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
-    jobs: Jobs = None,
-    cluster: Cluster = None,
+    model: Path,
+    out: Path,
+    rules: Texts,
+    settings: Texts,
+    arrays: Path | None,
+    verify: bool,
+    kernels: Path | None,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
+    jobs: int | None,
+    cluster: str | None,
 ) -> None:
     """Convert a Caffe2 model, or a tree of them, to standard ONNX, verified."""
     from netrule.cli.arrays import read_arrays
@@ -64,7 +58,7 @@ def convert(
             outcomes = netrule.convert_all(
                 model,
                 out,
-                rules or (),
+                rules,
                 verify,
                 parameters=parse_settings(settings),
                 jobs=1 if kernels else jobs,
@@ -75,7 +69,7 @@ def convert(
         return
     check_destination(out, as_text=False)
     result = load_model(model, init, inputs, outputs, strict).convert(
-        rules or (),
+        rules,
         verify,
         parameters=parse_settings(settings),
         inputs=read_arrays(arrays) if arrays else None,

@@ -1,16 +1,18 @@
 """`netrule diff`."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import netrule
-from netrule.cli.kernels import Kernels, load_kernels
-from netrule.cli.options import Arrays, Inputs, Outputs, TextOrJson, load_model
+from netrule.cli import options
+from netrule.cli.kernels import load_kernels
+from netrule.cli.options import (
+    Texts,
+    load_model,
+)
 from netrule.cli.output import FOUND, show
 
 if TYPE_CHECKING:
@@ -19,15 +21,23 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
+@click.command
+@click.argument("a", type=Path, help="The model before.")
+@click.argument("b", type=Path, help="The model after.")
+@options.choice("--format", "text", "json")
+@options.arrays
+@options.unless_off("run", "Run both models, and compare their outputs.")
+@options.kernels
+@options.ports
 def diff(
-    a: Annotated[Path, typer.Argument(metavar="A", help="The model before.")],
-    b: Annotated[Path, typer.Argument(metavar="B", help="The model after.")],
-    format: Annotated[TextOrJson, typer.Option("--format")] = TextOrJson.text,
-    arrays: Arrays = None,
-    run: Annotated[bool, typer.Option(help="Run both models, and compare their outputs.")] = True,
-    kernels: Kernels = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
+    a: Path,
+    b: Path,
+    format: str,
+    arrays: Path | None,
+    run: bool,
+    kernels: Path | None,
+    inputs: Texts,
+    outputs: Texts,
 ) -> None:
     """Show what differs between two models, whatever their names. The exit status is 1 if any."""
     from netrule.cli.arrays import read_arrays
@@ -36,12 +46,12 @@ def diff(
     load_kernels(kernels)
     models = (load_model(path, None, inputs, outputs, strict=False) for path in (a, b))
     difference = netrule.diff(*models, inputs=read_arrays(arrays) if arrays else None, run=run)
-    if format == TextOrJson.json:
+    if format == "json":
         write_json(_document(difference), sys.stdout.buffer)
     else:
         show(difference)
     if difference:
-        raise typer.Exit(FOUND)
+        sys.exit(FOUND)
 
 
 def _document(difference: Difference) -> dict[str, Any]:

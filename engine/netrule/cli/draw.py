@@ -1,20 +1,12 @@
 """`netrule draw`."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from netrule.cli import options
 from netrule.cli.options import (
-    Init,
-    Inputs,
-    ModelPath,
-    Outputs,
-    RuleFiles,
-    Settings,
-    Strict,
+    Texts,
     load_model,
     parse_settings,
 )
@@ -22,25 +14,28 @@ from netrule.cli.output import say
 from netrule.text.plurals import counted
 
 
+@click.command
+@options.model
+@options.out("OUT.svg")
+@click.option("--op", type=int, metavar="N", help="Draw around the op at this position.")
+@click.option("--find", metavar="PATTERN", help="Draw around its matches.")
+@click.option("--check", metavar="ID", help="Draw around its findings.")
+@click.option("--radius", default=2, show_default=True, metavar="STEPS", help="How far around.")
+@options.rule_files
+@options.loading
 def draw(
-    model: ModelPath,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.svg", help="The file to write.")],
-    op: Annotated[
-        int | None, typer.Option("--op", metavar="N", help="Draw around the op at this position.")
-    ] = None,
-    find: Annotated[
-        str | None, typer.Option("--find", metavar="PATTERN", help="Draw around its matches.")
-    ] = None,
-    check: Annotated[
-        str | None, typer.Option("--check", metavar="ID", help="Draw around its findings.")
-    ] = None,
-    radius: Annotated[int, typer.Option(metavar="STEPS", help="How far around.")] = 2,
-    rules: RuleFiles = None,
-    settings: Settings = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
+    model: Path,
+    out: Path,
+    op: int | None,
+    find: str | None,
+    check: str | None,
+    radius: int,
+    rules: tuple[Path, ...],
+    settings: Texts,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
 ) -> None:
     """Draw a net, or a part of it, as SVG."""
     picture = load_model(model, init, inputs, outputs, strict).draw(
@@ -48,7 +43,7 @@ def draw(
         find=find,
         check=check,
         radius=radius,
-        rules=rules or (),
+        rules=rules,
         parameters=parse_settings(settings),
     )
     picture.save(out)

@@ -1,22 +1,15 @@
 """`netrule find`."""
 
-from __future__ import annotations
-
 import sys
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 import netrule
+from netrule.cli import options
 from netrule.cli.options import (
-    Init,
-    Inputs,
-    Outputs,
-    Paths,
-    RuleFiles,
-    Settings,
-    Strict,
-    TextOrJson,
+    Texts,
     catalog_among,
     load_models,
     parse_settings,
@@ -25,31 +18,38 @@ from netrule.cli.output import say, show
 from netrule.text.inert import finite, json_text, one_line
 
 
+@click.command
+@click.argument("pattern")
+@options.paths
+@options.choice("--format", "text", "json")
+@options.flag("--count", "Print only how many match.")
+@options.rule_files
+@options.loading
 def find(
-    pattern: Annotated[str, typer.Argument(metavar="PATTERN")],
-    paths: Paths,
-    format: Annotated[TextOrJson, typer.Option("--format")] = TextOrJson.text,
-    count: Annotated[bool, typer.Option("--count", help="Print only how many match.")] = False,
-    rules: RuleFiles = None,
-    settings: Settings = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
+    pattern: str,
+    paths: tuple[Path, ...],
+    format: str,
+    count: bool,
+    rules: tuple[Path, ...],
+    settings: Texts,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
 ) -> None:
     """Search models or a catalog for a pattern, such as 't = Conv(x, ...), y = Relu(t)'."""
     parameters = parse_settings(settings)
     if catalog := catalog_among(paths, init, inputs, outputs, strict):
-        found = catalog.find(pattern, rules=rules or (), parameters=parameters)
+        found = catalog.find(pattern, rules=rules, parameters=parameters)
         searched = catalog.model_count()
     else:
         models = load_models(paths, init, inputs, outputs, strict)
-        found = netrule.find(pattern, *models, rules=rules or (), parameters=parameters)
+        found = netrule.find(pattern, *models, rules=rules, parameters=parameters)
         searched = len(models)
     if count:
         show(len(found))
         return
-    if format == TextOrJson.json:
+    if format == "json":
         records = ({"path": match.path, "values": _plain(match.values)} for match in found)
         lines = ",\n ".join(json_text(finite(record)) for record in records)
         sys.stdout.buffer.write(f"[{lines}]\n".encode())

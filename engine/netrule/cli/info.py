@@ -1,29 +1,24 @@
 """`netrule info`."""
 
-from __future__ import annotations
-
 import shlex
+from pathlib import Path
+
+import click
 
 import netrule
+from netrule.cli import options
 from netrule.cli.options import (
-    Init,
-    Inputs,
-    ModelPath,
-    Outputs,
-    Strict,
+    Texts,
     load_model,
 )
 from netrule.cli.output import say, show, show_table
 from netrule.text.inert import one_line
 
 
-def info(
-    model: ModelPath,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
-) -> None:
+@click.command
+@options.model
+@options.loading
+def info(model: Path, init: Path | None, inputs: Texts, outputs: Texts, strict: bool) -> None:
     """Show inputs, outputs, op counts, parameters, FLOPs and peak activation memory."""
     loaded = load_model(model, init, inputs, outputs, strict)
     summary = loaded.info()
@@ -58,9 +53,9 @@ def _example_inputs(model: netrule.Model, names: list[str]) -> str:
     """Return `--input` options, with shapes that suit the net if some can be found."""
     from netrule.info import suitable_inputs
 
-    options = (
+    values = (
         f"{name}={','.join(map(str, shape or ()))}" + f":{dtype}" * (dtype != "float32")
         for name, (dtype, shape) in suitable_inputs(model.graph).items()
         if name in names
     )
-    return " ".join(f"--input {shlex.quote(o)}" for o in [*options] or [f"{names[0]}=SHAPE"])
+    return " ".join(f"--input {shlex.quote(o)}" for o in [*values] or [f"{names[0]}=SHAPE"])

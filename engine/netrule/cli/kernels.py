@@ -1,20 +1,8 @@
 """`--kernels`: a Python file of the user's, which registers kernels for their own ops."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from netrule.errors import Place, error
-
-Kernels = Annotated[
-    Path | None,
-    typer.Option(
-        "--kernels", metavar="FILE.py", help="Python to run first, which calls register_kernel."
-    ),
-]
 
 
 def load_kernels(path: Path | None) -> None:

@@ -1,24 +1,14 @@
 """`netrule optimize`."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import netrule
-from netrule.cli.kernels import Kernels, load_kernels
+from netrule.cli import options
+from netrule.cli.kernels import load_kernels
 from netrule.cli.options import (
-    Arrays,
-    Cluster,
-    Init,
-    Inputs,
-    Jobs,
-    ModelOrTree,
-    Outputs,
-    Settings,
-    Strict,
+    Texts,
     load_model,
     may_be_tree,
     parse_settings,
@@ -35,29 +25,34 @@ _VERIFICATION = {
 }
 
 
+@click.command
+@options.model_or_tree
+@options.out("OUT", "A folder or .onnx file.")
+@options.repeatable("--rules", metavar="PACK_OR_FILE", help='The rules, in place of "default".')
+@options.repeatable("--skip", metavar="RULE", help="A rule to leave out.")
+@options.settings
+@options.arrays
+@options.unless_off("verify", "Run the net before and after, and compare.")
+@options.flag("--text", "Write text NetDefs.")
+@options.kernels
+@options.loading
+@options.workers
 def optimize(
-    model: ModelOrTree,
-    out: Annotated[
-        Path, typer.Option("-o", "--out", metavar="OUT", help="A folder or .onnx file.")
-    ],
-    rules: Annotated[
-        list[str] | None,
-        typer.Option("--rules", metavar="PACK_OR_FILE", help="Repeatable.  [default: default]"),
-    ] = None,
-    skip: Annotated[
-        list[str] | None, typer.Option("--skip", metavar="RULE", help="Repeatable.")
-    ] = None,
-    settings: Settings = None,
-    arrays: Arrays = None,
-    verify: Annotated[bool, typer.Option(help="Run the net before and after, and compare.")] = True,
-    text: Annotated[bool, typer.Option("--text", help="Write text NetDefs.")] = False,
-    kernels: Kernels = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
-    jobs: Jobs = None,
-    cluster: Cluster = None,
+    model: Path,
+    out: Path,
+    rules: Texts,
+    skip: Texts,
+    settings: Texts,
+    arrays: Path | None,
+    verify: bool,
+    text: bool,
+    kernels: Path | None,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
+    jobs: int | None,
+    cluster: str | None,
 ) -> None:
     """Rewrite a model, or a tree of them, by rules, verify the result, and save it."""
     from netrule.cli.arrays import read_arrays
@@ -73,7 +68,7 @@ def optimize(
                     out,
                     rules or ["default"],
                     verify,
-                    skip=skip or (),
+                    skip=skip,
                     parameters=parse_settings(settings),
                     text=text,
                     jobs=1 if kernels else jobs,
@@ -87,7 +82,7 @@ def optimize(
     result = loaded.optimize(
         rules or ["default"],
         verify,
-        skip=skip or (),
+        skip=skip,
         parameters=parse_settings(settings),
         inputs=read_arrays(arrays) if arrays else None,
     )

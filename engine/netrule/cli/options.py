@@ -1,13 +1,12 @@
 """The options that several commands share, and their parsing."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from enum import StrEnum
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 import netrule
 from netrule.cli.output import say
@@ -17,70 +16,107 @@ if TYPE_CHECKING:
     from netrule.catalog.reader import Catalog
     from netrule.model import InputType, Model
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A net's file, or its folder.")]
-ModelOrTree = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A net's file, its folder, or a tree of models.")
-]
-Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="Models, or folder trees of them.")
-]
-Init = Annotated[
-    Path | None,
-    typer.Option("--init", metavar="FILE", help="The init net, if not the one beside the net."),
-]
-Inputs = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--input", metavar="NAME=1,3,224,224[:DTYPE]", help="A fed blob and its shape. Repeatable."
+type Texts = tuple[str, ...]
+type Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+def flag(name: str, help: str) -> Decorator:
+    return click.option(name, is_flag=True, help=help)
+
+
+def unless_off(name: str, help: str) -> Decorator:
+    return click.option(f"--{name}/--no-{name}", default=True, show_default=True, help=help)
+
+
+def file(*names: str, help: str, metavar: str = "FILE") -> Decorator:
+    return click.option(*names, type=Path, metavar=metavar, help=help)
+
+
+def out(metavar: str, help: str = "The file to write.") -> Decorator:
+    return click.option("-o", "--out", type=Path, required=True, metavar=metavar, help=help)
+
+
+def choice(name: str, *values: str, help: str | None = None) -> Decorator:
+    """The first value is the default."""
+    kind = click.Choice(values)
+    return click.option(name, type=kind, default=values[0], show_default=True, help=help)
+
+
+def repeatable(*names: str, metavar: str, help: str) -> Decorator:
+    return click.option(*names, multiple=True, metavar=metavar, help=f"{help} Repeatable.")
+
+
+def _together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(options), command)
+
+
+model = click.argument("model", type=Path, help="A net's file, or its folder.")
+model_or_tree = click.argument(
+    "model", type=Path, help="A net's file, its folder, or a tree of models."
+)
+paths = click.argument(
+    "paths",
+    type=Path,
+    nargs=-1,
+    required=True,
+    metavar="PATH...",
+    help="Models, or folder trees of them.",
+)
+ports = _together(
+    repeatable(
+        "--input", "inputs", metavar="NAME=1,3,224,224[:DTYPE]", help="A fed blob and its shape."
     ),
-]
-Outputs = Annotated[
-    list[str] | None,
-    typer.Option(
+    repeatable(
         "--output",
+        "outputs",
         metavar="NAME",
-        help="A blob to take in place of the declared outputs. Repeatable.",
+        help="A blob to take in place of the declared outputs.",
     ),
-]
-Arrays = Annotated[
-    Path | None, typer.Option("--inputs", metavar="IN.npz", help="Values of inputs, by name.")
-]
-RuleFiles = Annotated[
-    list[Path] | None,
-    typer.Option("--rules", metavar="FILE", help="A rule file of your own. Repeatable."),
-]
-TextOrJson = StrEnum("TextOrJson", ["text", "json"])
-Strict = Annotated[
-    bool, typer.Option("--strict", help="Refuse unused inputs, and undefined inputs and outputs.")
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option("-j", "--jobs", help="How many processes.  [default: up to one a core]"),
-]
-Cluster = Annotated[
-    str | None,
-    typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers to use."),
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="NAME=VALUE", help="The value of a rule file's parameter. Repeatable."
+)
+loading = _together(
+    file("--init", help="The init net, if not the one beside the net."),
+    ports,
+    flag("--strict", "Refuse unused inputs, and undefined inputs and outputs."),
+)
+arrays = file("--inputs", "arrays", metavar="IN.npz", help="Values of inputs, by name.")
+kernels = file(
+    "--kernels", metavar="FILE.py", help="Python to run first, which calls register_kernel."
+)
+settings = repeatable(
+    "--set", "settings", metavar="NAME=VALUE", help="The value of a rule file's parameter."
+)
+rule_files = _together(
+    click.option(
+        "--rules",
+        type=Path,
+        multiple=True,
+        metavar="FILE",
+        help="A rule file of your own. Repeatable.",
     ),
-]
+    settings,
+)
+workers = _together(
+    click.option(
+        "-j",
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="How many processes.  [default: up to one a core]",
+    ),
+    click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers to use."),
+)
 
 
-def load_model(
-    path: Path, init: Path | None, inputs: list[str] | None, outputs: list[str] | None, strict: bool
-) -> Model:
-    types = dict(map(_parse_input, inputs or ()))
-    return netrule.load(path, init, inputs=types, outputs=outputs, strict=strict)
+def load_model(path: Path, init: Path | None, inputs: Texts, outputs: Texts, strict: bool) -> Model:
+    types = dict(map(_parse_input, inputs))
+    return netrule.load(path, init, inputs=types, outputs=outputs or None, strict=strict)
 
 
 def load_models(
-    paths: list[Path],
+    paths: Sequence[Path],
     init: Path | None,
-    inputs: list[str] | None,
-    outputs: list[str] | None,
+    inputs: Texts,
+    outputs: Texts,
     strict: bool,
 ) -> list[Model]:
     """Return every model under `paths`, or the one that the other options are for."""
@@ -99,7 +135,7 @@ def may_be_tree(path: Path, out: Path, *model_options: object) -> bool:
     return path.is_dir() and out.suffix.lower() != ".onnx" and not any(model_options)
 
 
-def catalog_among(paths: list[Path], *model_options: object) -> Catalog | None:
+def catalog_among(paths: Sequence[Path], *model_options: object) -> Catalog | None:
     """Return the catalog that `paths` names, if it names one."""
     catalogs = [path for path in paths if _is_database(path)]
     if catalogs and (len(paths) > 1 or any(model_options)):
@@ -116,8 +152,8 @@ def _is_database(path: Path) -> bool:
     return False
 
 
-def parse_settings(settings: list[str] | None) -> dict[str, str]:
-    parts = [setting.partition("=") for setting in settings or ()]
+def parse_settings(settings: Texts) -> dict[str, str]:
+    parts = [setting.partition("=") for setting in settings]
     for name, equals, _ in parts:
         if not equals:
             raise error("bad_option", f'--set takes NAME=VALUE, not "{name}"')

@@ -1,7 +1,5 @@
 """Results go to standard output, and messages to standard error. Users' text stays text."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO

@@ -1,7 +1,5 @@
 """Choices for a quick start and end, which the program may make but the library may not."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import os

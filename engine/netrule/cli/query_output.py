@@ -1,7 +1,5 @@
 """Write the result of a query in each of the formats of `netrule sql`."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

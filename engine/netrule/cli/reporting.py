@@ -1,13 +1,10 @@
 """Say what rewriting a model did."""
 
-from __future__ import annotations
-
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import typer
 
 from netrule.cli.output import FAILED, FOUND, say, show_table
 from netrule.text.plurals import counted
@@ -28,7 +25,7 @@ def show_report(result: Model, out: Path, verification: Mapping[str, str]) -> No
     say(verification[report.verification])
     say(f"wrote {out}: {counted(report.ops_before, 'op')} before, {report.ops_after:,} after")
     if any(note.severity == "error" for note in report.notes):
-        raise typer.Exit(FOUND)
+        sys.exit(FOUND)
 
 
 def show_outcomes(outcomes: Sequence[Outcome], out: Path) -> None:
@@ -41,7 +38,7 @@ def show_outcomes(outcomes: Sequence[Outcome], out: Path) -> None:
     counts = Counter(outcome.status for outcome in outcomes)
     say(f"{out}: " + "; ".join(f"{count:,} {status}" for status, count in counts.most_common()))
     if any(outcome.has_errors for outcome in outcomes):
-        raise typer.Exit(FAILED if counts["failed"] else FOUND)
+        sys.exit(FAILED if counts["failed"] else FOUND)
 
 
 def _row(outcome: Outcome) -> list[object]:

@@ -1,21 +1,14 @@
 """`netrule rules`: the rule author's tools."""
 
-from __future__ import annotations
-
+import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from netrule.cli.kernels import Kernels, load_kernels
+from netrule.cli import options
+from netrule.cli.kernels import load_kernels
 from netrule.cli.options import (
-    Init,
-    Inputs,
-    ModelPath,
-    Outputs,
-    RuleFiles,
-    Settings,
-    Strict,
+    Texts,
     load_model,
     parse_settings,
 )
@@ -23,16 +16,18 @@ from netrule.cli.output import FOUND, say, show, show_table
 from netrule.errors import error
 from netrule.text.inert import one_line
 
-app = typer.Typer(help="List, test and debug rules.", no_args_is_help=True, rich_markup_mode=None)
+group = click.Group("rules", help="List, test and debug rules.")
 
 
-@app.command("list")
-def list_rules(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Rule files.  [default: the built-in ones]"),
-    ] = None,
-) -> None:
+@group.command("list")
+@click.argument(
+    "files",
+    type=Path,
+    nargs=-1,
+    metavar="[FILE]...",
+    help="Rule files.  [default: the built-in ones]",
+)
+def list_rules(files: tuple[Path, ...]) -> None:
     """List packs, rewrites, checks and relations."""
     from netrule import authoring
 
@@ -44,21 +39,19 @@ def list_rules(
             " ".join(entry.parameters),
             entry.summary,
         )
-        for entry in authoring.list_rules(*files or ())
+        for entry in authoring.list_rules(*files)
     )
     show_table(("kind", "name", "file", "parameters", "summary"), rows)
 
 
-@app.command()
-def test(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Files or folders.  [default: .]"),
-    ] = None,
-    update: Annotated[bool, typer.Option("--update", help="Write the results in.")] = False,
-    built_in: Annotated[bool, typer.Option("--built-in", help="Test the built-in rules.")] = False,
-    kernels: Kernels = None,
-) -> None:
+@group.command
+@click.argument(
+    "paths", type=Path, nargs=-1, metavar="[PATH]...", help="Files or folders.  [default: .]"
+)
+@options.flag("--update", "Write the results in.")
+@options.flag("--built-in", "Test the built-in rules.")
+@options.kernels
+def test(paths: tuple[Path, ...], update: bool, built_in: bool, kernels: Path | None) -> None:
     """Run the cases in NAME.cases against the rules in NAME.rules."""
     from netrule import authoring
     from netrule.formats.listing import walk
@@ -68,12 +61,12 @@ def test(
     # The built-in cases must not pass a CI job that never tested its own rules.
     listings = () if paths or built_in else walk([Path()]).values()
     if any(name.lower().endswith(".rules") for listing in listings for name in listing.stamps):
-        paths = [Path()]
+        paths = (Path(),)
     elif not paths:
         say("testing the built-in rules")
     load_kernels(kernels)
     passed = failed = updated = 0
-    for outcome in authoring.run_cases(*paths or (), update=update):
+    for outcome in authoring.run_cases(*paths, update=update):
         for problem in outcome.problems:
             show(f"{problem}\n")
         if outcome.updated:
@@ -83,26 +76,31 @@ def test(
         passed += not (outcome.problems or outcome.updated)
     say(f"{passed:,} passed, {failed:,} failed" + f", {updated:,} updated" * update)
     if failed:
-        raise typer.Exit(FOUND)
+        sys.exit(FOUND)
 
 
-@app.command()
+@group.command
+@click.argument("name", metavar="RULE_OR_PACK_OR_FILE")
+@click.argument("model", type=Path, required=False)
+@options.unless_off("sql", "Show the SQL.")
+@options.rule_files
+@options.loading
 def explain(
-    name: Annotated[str, typer.Argument(metavar="RULE_OR_PACK_OR_FILE")],
-    model: Annotated[Path | None, typer.Argument(metavar="[MODEL]")] = None,
-    sql: Annotated[bool, typer.Option(help="Show the SQL.")] = True,
-    rules: RuleFiles = None,
-    settings: Settings = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
+    name: str,
+    model: Path | None,
+    sql: bool,
+    rules: tuple[Path, ...],
+    settings: Texts,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
 ) -> None:
     """Show the SQL of rules, and on a model their matches and a diff for each round."""
     from netrule import authoring
 
     loaded = load_model(model, init, inputs, outputs, strict) if model else None
-    result = authoring.explain(name, loaded, rules=rules or (), parameters=parse_settings(settings))
+    result = authoring.explain(name, loaded, rules=rules, parameters=parse_settings(settings))
     for query in result.queries if sql else ():
         show(f"-- {query.keyword} {query.name}, {query.place}\n{query.text}\n")
     titled = [(f"round {number}", step) for number, step in enumerate(result.steps, 1)]
@@ -119,25 +117,27 @@ def explain(
         say("nothing matches; `netrule rules why-not` says why")
 
 
-@app.command()
+@group.command
+@click.argument("name", metavar="RULE")
+@options.model
+@click.option("--op", type=int, metavar="N", help="The op's position, from 0.  [default: any op]")
+@options.rule_files
+@options.loading
 def why_not(
-    name: Annotated[str, typer.Argument(metavar="RULE")],
-    model: ModelPath,
-    op: Annotated[
-        int | None,
-        typer.Option("--op", metavar="N", help="The op's position, from 0.  [default: any op]"),
-    ] = None,
-    rules: RuleFiles = None,
-    settings: Settings = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
+    name: str,
+    model: Path,
+    op: int | None,
+    rules: tuple[Path, ...],
+    settings: Texts,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
 ) -> None:
     """Say why a rewrite or a check does not fire, anywhere or at one op."""
     from netrule import authoring
 
     loaded = load_model(model, init, inputs, outputs, strict)
     parameters = parse_settings(settings)
-    for note in authoring.why_not(name, loaded, op, rules=rules or (), parameters=parameters):
+    for note in authoring.why_not(name, loaded, op, rules=rules, parameters=parameters):
         show(note)

@@ -1,42 +1,40 @@
 """`netrule run`."""
 
-from __future__ import annotations
-
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from netrule.cli.kernels import Kernels, load_kernels
-from netrule.cli.options import (
-    Arrays,
-    Init,
-    Inputs,
-    ModelPath,
-    Outputs,
-    Strict,
-    load_model,
-)
+from netrule.cli import options
+from netrule.cli.kernels import load_kernels
+from netrule.cli.options import Texts, load_model
 from netrule.cli.output import say, show_table
 
-Backend = StrEnum("Backend", ["auto", "numpy"])
 
-
+@click.command
+@options.model
+@options.out("OUT.npz")
+@options.arrays
+@options.choice("--backend", "auto", "numpy")
+@click.option("--precision", metavar="f32|bf16", default="f32", show_default=True)
+@click.option("--threads", type=int, metavar="N", help="[default: all cores]")
+@options.flag("--plan", "Show how each op ran.")
+@options.flag("--profile", "Show the plan with times.")
+@options.kernels
+@options.loading
 def run(
-    model: ModelPath,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.npz", help="The file to write.")],
-    arrays: Arrays = None,
-    backend: Annotated[Backend, typer.Option("--backend")] = Backend.auto,
-    precision: Annotated[str, typer.Option("--precision", metavar="f32|bf16")] = "f32",
-    threads: Annotated[int | None, typer.Option("--threads", help="[default: all cores]")] = None,
-    plan: Annotated[bool, typer.Option("--plan", help="Show how each op ran.")] = False,
-    profile: Annotated[bool, typer.Option("--profile", help="Show the plan with times.")] = False,
-    kernels: Kernels = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
+    model: Path,
+    out: Path,
+    arrays: Path | None,
+    backend: str,
+    precision: str,
+    threads: int | None,
+    plan: bool,
+    profile: bool,
+    kernels: Path | None,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
 ) -> None:
     """Run a model on oneDNN, with NumPy for the ops that it lacks."""
     from netrule.cli.arrays import read_arrays, write_arrays
@@ -45,7 +43,7 @@ def run(
     values = read_arrays(arrays) if arrays else {}
     loaded = load_model(model, init, inputs, outputs, strict)
     once = not (plan or profile)
-    runner = loaded.compile(backend.value, precision=precision, threads=threads, once=once)
+    runner = loaded.compile(backend, precision=precision, threads=threads, once=once)
     results = runner.run(values)
     write_arrays(out, results, [*loaded.files.sources, *([arrays] if arrays else [])])
     for note in runner.notes:

@@ -1,48 +1,39 @@
 """`netrule sql`."""
 
-from __future__ import annotations
+from pathlib import Path
 
-from enum import StrEnum
-from typing import Annotated
-
-import typer
+import click
 
 import netrule
-from netrule.cli.options import (
-    Init,
-    Inputs,
-    Outputs,
-    Paths,
-    RuleFiles,
-    Settings,
-    Strict,
-    catalog_among,
-    load_models,
-    parse_settings,
-)
-
-Format = StrEnum("Format", ["table", "csv", "json", "parquet"])
+from netrule.cli import options
+from netrule.cli.options import Texts, catalog_among, load_models, parse_settings
 
 
+@click.command
+@click.argument("query")
+@options.paths
+@options.choice("--format", "table", "csv", "json", "parquet")
+@options.rule_files
+@options.loading
 def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY")],
-    paths: Paths,
-    format: Annotated[Format, typer.Option("--format")] = Format.table,
-    rules: RuleFiles = None,
-    settings: Settings = None,
-    init: Init = None,
-    inputs: Inputs = None,
-    outputs: Outputs = None,
-    strict: Strict = False,
+    query: str,
+    paths: tuple[Path, ...],
+    format: str,
+    rules: tuple[Path, ...],
+    settings: Texts,
+    init: Path | None,
+    inputs: Texts,
+    outputs: Texts,
+    strict: bool,
 ) -> None:
     """Run SQL over the tables of one model, of all the models in folder trees, or of a catalog."""
     from netrule.cli.query_output import write_result
 
     parameters = parse_settings(settings)
     if catalog := catalog_among(paths, init, inputs, outputs, strict):
-        relation = catalog.sql(query, rules=rules or (), parameters=parameters)
+        relation = catalog.sql(query, rules=rules, parameters=parameters)
     else:
         models = load_models(paths, init, inputs, outputs, strict)
-        relation = netrule.sql(query, *models, rules=rules or (), parameters=parameters)
+        relation = netrule.sql(query, *models, rules=rules, parameters=parameters)
     if relation is not None:
         write_result(relation, format)

@@ -1,7 +1,5 @@
 """An op's arguments as text that is equal where they mean the same."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Collection
 from typing import Any

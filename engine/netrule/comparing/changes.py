@@ -1,12 +1,9 @@
 """Say how paired nodes differ, and which nodes and weights have no partner."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
-from typing import TypeVar
 
 from netrule.comparing.nodes import Node, Nodes, Read
 from netrule.comparing.result import Change, Ref
@@ -17,7 +14,6 @@ from netrule.ops.dims import dtypes_clash, shapes_clash
 from netrule.ops.summary import blob_types
 
 _ORDER = ("opset", "function", "input", "output", "op", "argument", "wiring", "shape", "weight")
-_T = TypeVar("_T")
 _MOST_ORIGINS = 32
 _LONGEST_VALUE = 80
 
@@ -147,7 +143,9 @@ class _Comparison:
                     yield from _paired_by(
                         olds, news, partial(key, self.old), partial(key, self.new)
                     )
-                if len(olds) == len(news) == 2 and not all(map(self._may_be_same, olds, news)):
+                if len(olds) == len(news) == 2 and not all(
+                    map(self._may_be_same, olds, news, strict=False)
+                ):
                     news.reverse()
             yield from zip_longest(olds, news)
 
@@ -204,12 +202,12 @@ class _Comparison:
             yield from (self._lone(side, "weight", Ref(w.name), str(w)) for w in weights)
 
 
-def _paired_by(
-    olds: list[_T],
-    news: list[_T],
-    old_key: Callable[[_T], Hashable],
-    new_key: Callable[[_T], Hashable],
-) -> list[tuple[_T, _T]]:
+def _paired_by[T](
+    olds: list[T],
+    news: list[T],
+    old_key: Callable[[T], Hashable],
+    new_key: Callable[[T], Hashable],
+) -> list[tuple[T, T]]:
     """Return items with equal keys other than None, and take them out of both lists."""
     waiting = defaultdict(list)
     for index in reversed(range(len(news))):

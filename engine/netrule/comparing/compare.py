@@ -1,7 +1,5 @@
 """Compare two models."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Compare what an ONNX file has besides its graph: opsets and functions."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import count

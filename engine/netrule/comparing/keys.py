@@ -1,7 +1,5 @@
 """Hashes of nodes and their surroundings. They only suggest pairs, so a collision is harmless."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Where an op was added beside one just like it, make sure that the right one has the partner."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """A model as one graph of nodes, with its nested nets inside, in which names play no part."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache

@@ -4,8 +4,6 @@ Nodes with a hash that is unique in both are paired first. Each pair then offers
 a looser way of pairing gets its turn only when every stricter one has nothing left.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial

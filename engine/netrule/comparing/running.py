@@ -1,7 +1,5 @@
 """Run two models on the same inputs, and compare their outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache

@@ -1,7 +1,5 @@
 """Stored values, compared by content."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The faults of an init net: in its ops, and in the tensors that it stores."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The ops of a Caffe2 net that its registry would refuse, or whose arguments it would ignore."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from netrule.conformance.misfit import (

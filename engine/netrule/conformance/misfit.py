@@ -1,7 +1,5 @@
 """One row of the tables `misfits` and `conflicts`, and what both formats' tests share."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple

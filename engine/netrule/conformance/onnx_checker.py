@@ -1,7 +1,5 @@
 """ONNX's own checker, for the parts of a file that few models have. Importing it is slow."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -4,8 +4,6 @@ A `malformed` file has no clear meaning. A `nonstandard` one has, and some runti
 ONNX's checker refuses it.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any

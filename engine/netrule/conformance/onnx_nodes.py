@@ -1,7 +1,5 @@
 """The nodes of an ONNX model that their schemas refuse."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Sizes that must suit each other for an ONNX op to run, which ONNX's inference never compares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The stored tensors of an ONNX model whose data does not fit their type and shape."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What each format's own library demands of an op, from the data files in `schema/`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Convert a model: run the rules, respell what is left, write it, and verify the result."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace

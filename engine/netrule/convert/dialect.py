@@ -1,7 +1,5 @@
 """The dialect that rules see while a model is between the two formats."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The types that a converted model states for its inputs: no size that nothing asks for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

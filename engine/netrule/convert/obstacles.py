@@ -1,7 +1,5 @@
 """Everything that keeps a model from being converted exactly, for one message."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

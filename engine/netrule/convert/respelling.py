@@ -1,7 +1,5 @@
 """The last step in memory: each op in ONNX's spelling, and each blob under a name of its own."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 

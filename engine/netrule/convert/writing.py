@@ -1,7 +1,5 @@
 """Make the files of a converted graph, and have ONNX check them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

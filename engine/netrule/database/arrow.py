@@ -1,7 +1,5 @@
 """Python values, types and arguments as Arrow columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain

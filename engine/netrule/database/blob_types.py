@@ -1,7 +1,5 @@
 """The types of blobs, as codes. A large net has few distinct ones, so each is looked at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple

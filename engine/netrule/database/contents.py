@@ -1,7 +1,5 @@
 """What is known of some models without a query, and lets queries be skipped."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence, Set
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """A DuckDB instance that shows some graphs as tables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from typing import Protocol

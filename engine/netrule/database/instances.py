@@ -1,7 +1,5 @@
 """DuckDB instances. Starting one costs as much as ten queries, so small jobs share one."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from functools import cache

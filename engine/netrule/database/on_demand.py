@@ -4,8 +4,6 @@ That is a view that calls functions, and DuckDB drops the calls that a query doe
 later query on the connection, however it names a table, can find it unfilled.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterable, Sequence, Set
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """The rows of each table for some graphs, as Arrow. A table is built once for all the graphs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import chain

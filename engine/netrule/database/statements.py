@@ -1,7 +1,5 @@
 """Statements that move rows to and from DuckDB, and that declare the tables of `schema/`."""
 
-from __future__ import annotations
-
 import warnings
 from typing import TYPE_CHECKING
 

@@ -5,8 +5,6 @@ crossings, and then coordinates after Brandes and Köpf. All edges from one port
 so a value with many readers is one line with branches.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

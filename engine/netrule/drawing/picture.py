@@ -1,7 +1,5 @@
 """Draw one model: all of it, or the surroundings of an op, of matches or of findings."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What pictures need from the tables. Any number of them take the same few queries."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple

@@ -1,7 +1,5 @@
 """Choose the boxes and links that stand for some ops."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Find the ops and blobs that a picture is about."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 

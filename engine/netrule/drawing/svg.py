@@ -1,7 +1,5 @@
 """Write a scene as SVG. The font is monospaced, so sizes need no font library."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from html import escape

@@ -1,7 +1,5 @@
 """Write files so that a failure leaves the old ones whole."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import signal

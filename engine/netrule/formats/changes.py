@@ -1,7 +1,5 @@
 """Which records of a file a rewrite has outdated."""
 
-from __future__ import annotations
-
 from netrule.graph.columns import mask
 from netrule.graph.graph import Graph
 from netrule.graph.tensors import Array

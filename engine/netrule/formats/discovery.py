@@ -1,7 +1,5 @@
 """Find the models at a path, in whichever format they are."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path

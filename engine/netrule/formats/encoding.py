@@ -1,7 +1,5 @@
 """Encode the repeated fields of many ops at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 
@@ -40,7 +38,7 @@ def name_fields(graph: Graph, rows: Array) -> Sequence[bytes]:
     names = encoded_names(graph, edges.blob)
     numbers = np.where(edges.writes, _OUTPUT_FIELD, _INPUT_FIELD).tolist()
     pieces = names * 2
-    pieces[::2] = map(cache(wire.header), numbers, map(len, names))
+    pieces[::2] = map(cache(wire.header), numbers, map(len, names), strict=True)
     pieces[1::2] = names
     ends = (2 * np.bincount(index[edges.op], minlength=len(rows)).cumsum()).tolist()
     return [b"".join(pieces[start:end]) for start, end in zip([0, *ends], ends, strict=False)]

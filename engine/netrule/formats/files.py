@@ -1,7 +1,5 @@
 """What a model's files offer, whatever their format."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol

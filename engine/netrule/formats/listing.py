@@ -1,7 +1,5 @@
 """List the files of folder trees, with what shows whether they have changed."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -41,7 +39,7 @@ def stamp_of(path: PathLike) -> str:
     """Return text that changes when a file does, even if its modification time is set back."""
     try:
         return _stamp(os.stat(path))  # noqa: PTH116 (no Path for each of many files)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ABSENT
 
 

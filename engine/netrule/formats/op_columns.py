@@ -1,7 +1,5 @@
 """Decode many op records at once, into columns of ids."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What the nets of one model add to together while it is read."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A format's protobuf classes, in private pools so that they never clash with the format's own."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The bytes of a model file, read on demand."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Say what a file seems to be when it is not a model that netrule reads."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice
 from pathlib import Path

@@ -3,8 +3,6 @@
 Groups count as damage. Neither format has one, and refusing them helps to tell models from data.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -46,7 +44,7 @@ def fields(window: Window, start: int, limit: int, long: int = _LONG) -> Iterato
                 at += 2
             else:
                 length, at = _read_varint(data, at + 1)
-        except (IndexError, ValueError):
+        except IndexError, ValueError:
             raise Malformed(f"the field at byte {start:,} is damaged") from None
         body = base + at
         end = body + length

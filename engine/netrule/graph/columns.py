@@ -1,13 +1,11 @@
 """Immutable tables of NumPy columns, and the array idioms that the engine leans on."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,8 +13,6 @@ from netrule.graph.tensors import Array
 
 NONE = -1
 """No row. Arrays indexed by id often have one spare element at the end for it."""
-
-_Item = TypeVar("_Item", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +67,9 @@ def numbering() -> dict[Any, int]:
     return defaultdict(itertools.count().__next__)
 
 
-def coded(items: Sequence[_Item]) -> tuple[list[_Item], Array]:
+def coded[Item: Hashable](items: Sequence[Item]) -> tuple[list[Item], Array]:
     """Return the distinct items in order of appearance, and each item's index among them."""
-    index: dict[_Item, int] = numbering()
+    index: dict[Item, int] = numbering()
     codes = np.fromiter(map(index.__getitem__, items), np.int64, len(items))
     return list(index), codes
 

@@ -1,7 +1,5 @@
 """What a file says about a model besides its dataflow."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 

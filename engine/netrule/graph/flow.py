@@ -1,7 +1,5 @@
 """Facts about a graph's dataflow, each worked out once per snapshot and indexed by id."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING

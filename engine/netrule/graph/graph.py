@@ -4,8 +4,6 @@ An op's or a blob's id is its row. A rewrite never moves rows: it appends some, 
 dead. Net 0 is the model's own net, and the rest are nested in it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """A graph's blobs by the names that users know."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 import numpy as np

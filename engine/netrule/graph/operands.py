@@ -4,8 +4,6 @@ The op keeps the input, and while that is a constant it has the argument too. So
 `op.shape` however it is stored, and gets none where it is computed at run time.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

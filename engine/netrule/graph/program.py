@@ -1,7 +1,5 @@
 """A net as plain Python objects, for the parts that go op by op: shapes and execution."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType

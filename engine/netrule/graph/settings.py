@@ -3,8 +3,6 @@
 A large net has few distinct ones, so each is worked out once and ops refer to it by id.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable

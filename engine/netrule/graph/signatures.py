@@ -3,8 +3,6 @@
 They are read from `schema/ops/*.toml`; `schema/ops/README.md` gives the keys.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Keep computed arrays in memory up to a budget, and those past it in unnamed temporary files."""
 
-from __future__ import annotations
-
 import tempfile
 import threading
 import weakref

@@ -5,8 +5,6 @@ the order of independent ops, in-placing and the sizes of inputs, and does not l
 functions. Catalogs store it, so a change here is a change of their format.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from hashlib import blake2b
 
@@ -71,7 +69,7 @@ def _labels(texts: Iterable[str]) -> Array:
 
 
 def _mixed(first: Array, second: Array) -> Array:
-    mixed = first * np.uint64(_MULTIPLIER) + second
+    mixed: Array = first * np.uint64(_MULTIPLIER) + second
     for _ in range(2):
         mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(_MULTIPLIER)
     return mixed

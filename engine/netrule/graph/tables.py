@@ -1,7 +1,5 @@
 """The tables and views of `schema/tables.toml`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple

@@ -1,19 +1,17 @@
 """Tensors: their types, and values that are read only on demand."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from netrule.errors import NetruleError
 
-Array: TypeAlias = NDArray[Any]
-Dim: TypeAlias = int | str | None
+type Array = NDArray[Any]
+type Dim = int | str | None
 """A size, a symbol such as the batch `N`, or unknown."""
 
 

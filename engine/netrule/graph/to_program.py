@@ -1,7 +1,5 @@
 """Turn a graph's columns into a Program."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from functools import cache
 

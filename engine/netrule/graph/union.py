@@ -1,19 +1,14 @@
 """Several graphs side by side as one, so that work on columns is done once for them all."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 
 from netrule.graph.columns import NONE, Columns, coded, ids
 from netrule.graph.graph import Graph
 from netrule.graph.tensors import Array
-
-_Table = TypeVar("_Table", bound=Columns)
 
 
 def union(graphs: Sequence[Graph]) -> Graph:
@@ -57,16 +52,13 @@ def _starts(counts: Iterable[int]) -> Array:
     return np.cumsum([0, *counts])[:-1]
 
 
-_Item = TypeVar("_Item", bound=Hashable)
-
-
-def _pooled(pools: Sequence[Sequence[_Item]]) -> tuple[list[_Item], Array, Array]:
+def _pooled[Item: Hashable](pools: Sequence[Sequence[Item]]) -> tuple[list[Item], Array, Array]:
     """Return the distinct items, where each pool starts among all, and the new id of each."""
     distinct, codes = coded(list(chain.from_iterable(pools)))
     return distinct, _starts(map(len, pools)), np.append(codes, NONE)
 
 
-def _joined(parts: Sequence[_Table], **starts: Array) -> _Table:
+def _joined[Table: Columns](parts: Sequence[Table], **starts: Array) -> Table:
     whole, counts = type(parts[0]).concat(parts), ids(map(len, parts))
     for name, start in starts.items():
         column = getattr(whole, name)

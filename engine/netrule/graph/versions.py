@@ -1,7 +1,5 @@
 """Bind names to blob versions: every write makes a blob, and a read sees the latest earlier one."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.columns import NONE
@@ -28,4 +26,5 @@ class Versions:
         at = end if positions is None else np.minimum(positions, end)
         before = np.searchsorted(self._keys, names * self._stride + at + 1) - 1
         found = np.append(self._keys // self._stride, NONE)[before] == names
-        return np.where(found, np.append(self._order, NONE)[before], NONE)
+        versions: Array = np.where(found, np.append(self._order, NONE)[before], NONE)
+        return versions

@@ -4,8 +4,6 @@ Module NAME fills table NAME of `schema/tables.toml`. Its function NAME takes a 
 the columns, with the graph's own ids and without `model`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path

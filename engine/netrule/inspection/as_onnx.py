@@ -1,7 +1,5 @@
 """The table `as_onnx`: the ONNX types that each op is, calls or converts to."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The table `conflicts`: the contradictions that shape inference meets."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The table `constant_flags`. Exporters give an op's switch as a Constant op, not as a weight."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.graph import Graph

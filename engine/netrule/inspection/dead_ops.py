@@ -1,7 +1,5 @@
 """The table `dead_ops`. In SQL, this would take one step of a recursion for each op of a chain."""
 
-from __future__ import annotations
-
 from netrule.graph.columns import mask
 from netrule.graph.graph import MAIN_NET, Graph
 from netrule.inspection import Columns

@@ -1,7 +1,5 @@
 """The table `fixed_ops`: the ops whose results are the same in every run."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.columns import split

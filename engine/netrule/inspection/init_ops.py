@@ -1,7 +1,5 @@
 """The table `init_ops`: what an init net does besides storing tensors."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.formats.caffe2.storage import GIVEN

@@ -1,7 +1,5 @@
 """The table `misfits`: where a file departs from what its format's own library demands."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from netrule.conformance.misfit import Misfit

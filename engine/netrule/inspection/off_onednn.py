@@ -1,7 +1,5 @@
 """The table `off_onednn`: the ops that the runtime does not give to oneDNN."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress

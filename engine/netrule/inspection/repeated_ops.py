@@ -1,7 +1,5 @@
 """The table `repeated_ops`: the ops that do work which an earlier op has done."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.columns import coded

@@ -1,7 +1,5 @@
 """The table `twins`: the constants of a model that are copies of each other."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable

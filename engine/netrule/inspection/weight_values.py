@@ -1,7 +1,5 @@
 """The table `weight_values`: what is in each stored tensor, read one at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

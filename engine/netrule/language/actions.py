@@ -1,7 +1,5 @@
 """Check a rewrite's `let`, `require` and `into`, and choose the columns that they need."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Rules after compilation: SQL text, what it needs, and what to do with its rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple

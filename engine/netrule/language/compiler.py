@@ -3,13 +3,11 @@
 SQLAlchemy is slow to import, so the modules that use it wait until the disk cache lacks something.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from netrule.errors import NetruleError, Place, error
 from netrule.graph.signatures import Signatures
@@ -32,8 +30,6 @@ from netrule.language.parser import parse_declaration, parse_query
 from netrule.language.value_types import FUNCTIONS, column_types
 from netrule.system.caching import cached
 from netrule.text.sql import words
-
-_T = TypeVar("_T")
 
 
 class Compiler:
@@ -128,17 +124,17 @@ class Compiler:
     def _declaration(self, name: str) -> Any:
         return self.library.find(name)
 
-    def _cached(self, build: Callable[[], _T], form: str, name: str) -> _T:
+    def _cached[T](self, build: Callable[[], T], form: str, name: str) -> T:
         return cached(build, form, name, self.library.digest)
 
-    def _once(self, form: str, name: str, build: Callable[[], _T]) -> _T:
+    def _once[T](self, form: str, name: str, build: Callable[[], T]) -> T:
         with self._lock:
             if (form, name) not in self._done:
                 try:
                     self._done[form, name] = build()
                 except NetruleError as problem:
                     self._done[form, name] = problem
-            result: _T = self._done[form, name]
+            result: T = self._done[form, name]
         if isinstance(result, NetruleError):
             raise result
         return result

@@ -1,7 +1,5 @@
 """Signatures that a rule file declares for its author's own ops."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from netrule.errors import error, suggest

@@ -1,7 +1,5 @@
 """Compile the expressions of `match` and `where` to SQLAlchemy Core."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The operators, functions and aggregates of `match` and `where`, in SQL."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace

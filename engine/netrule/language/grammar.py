@@ -1,7 +1,5 @@
 """Parse a declaration with lark, and put its syntax errors in the rule author's words."""
 
-from __future__ import annotations
-
 import io
 import pickle
 from functools import cache

@@ -4,8 +4,6 @@ Most keywords are such only where nothing else could stand, so `to`, `set` and `
 the names of arguments and variables.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from lark import Token

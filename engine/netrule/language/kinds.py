@@ -1,7 +1,5 @@
 """What an op's name in a rule stands for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple

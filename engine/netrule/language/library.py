@@ -1,7 +1,5 @@
 """A rule file with everything that it imports, by name."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from functools import cache, cached_property

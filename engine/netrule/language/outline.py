@@ -4,8 +4,6 @@ A declaration starts in the first column. Parsing each alone reports every one's
 run, and lets a command parse only the rules that it uses.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Flatten a pack, with the packs that it uses, into phases."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from netrule.errors import Diagnostic, NetruleError, error, suggest

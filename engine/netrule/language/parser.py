@@ -1,7 +1,5 @@
 """Parse declarations and patterns. lark is imported only for what the disk cache lacks."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The parts of compiling an op pattern that need no scope: its kinds, its slots and their order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Compile the clauses of `match` and `where` to SQLAlchemy Core."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Compile a relation, or a rewrite that is used as one."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """One SELECT under construction: its sources, its conditions, and the variables that they bind."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce

@@ -1,7 +1,5 @@
 """Compile the queries that only look: checks, and the patterns of `find` and `why-not`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What must hold for clauses to match, read from their syntax."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 

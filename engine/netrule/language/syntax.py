@@ -1,7 +1,5 @@
 """A rule file as immutable data. Every node keeps its place, for messages."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any

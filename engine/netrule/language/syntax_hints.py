@@ -1,7 +1,5 @@
 """Advice for the syntax errors that newcomers make, chosen by the text around the error."""
 
-from __future__ import annotations
-
 import re
 
 _CHECK_FORM = 'a check ends in its finding, as in: report op "{op} is unused"'

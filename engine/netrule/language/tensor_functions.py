@@ -4,8 +4,6 @@ Matches of one shape are computed together, so every array has an extra first ax
 per match, or one for all. Numbers and texts stay Python values: they never widen a tensor's type.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

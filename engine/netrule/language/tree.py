@@ -1,7 +1,5 @@
 """Turn lark's parse tree into syntax nodes. Each method is a rule of `grammar.lark`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The types of the rule language: those of columns and functions, and their names in messages."""
 
-from __future__ import annotations
-
 from netrule.graph.tables import tables
 
 SAME = ""

@@ -1,7 +1,5 @@
 """Refuse `x.dtype == "double"` and its like, which would quietly never hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

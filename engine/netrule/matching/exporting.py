@@ -1,7 +1,5 @@
 """Make relations available to a user's own SQL."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Run a check."""
 
-from __future__ import annotations
-
 from netrule.errors import Diagnostic, Place
 from netrule.graph.tables import MODEL_SHIFT
 from netrule.matching.session import Session

@@ -1,7 +1,5 @@
 """The values of rule files' parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -23,7 +21,7 @@ def parameter_value(parameter: syntax.Param, given: Mapping[str, object]) -> obj
         if isinstance(default, bool):
             return {"true": True, "false": False}[str(value).lower()]
         return str(value) if default is None else type(default)(str(value))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         message = f'"{name}" takes a value like {default!r}, not {value!r}'
         raise error("bad_parameter", message, parameter.place) from None
 

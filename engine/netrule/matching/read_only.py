@@ -4,8 +4,6 @@ The locked instance already has no files, extensions or network. This keeps a qu
 the tables that other rules read.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The SQL that makes a compiled relation a table, or a macro if it has given columns."""
 
-from __future__ import annotations
-
 import duckdb
 
 from netrule.graph.tables import ENTITY_TABLES

@@ -1,7 +1,5 @@
 """Turn what a user names, a built-in pack or rule or a file, into rules that are ready to run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path

@@ -1,17 +1,13 @@
 """Run one library's queries against a database, computing the relations that they use."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic
 
 import duckdb
 import pyarrow as pa
-from typing_extensions import TypeVar
 
 from netrule.database import instances
 from netrule.database.contents import Contents
@@ -35,15 +31,13 @@ from netrule.resources import RULES
 from netrule.system.interrupts import interruptible
 from netrule.text.sql import identifier, literal, words
 
-_D = TypeVar("_D", bound=Shown, covariant=True, default=Database)
 
-
-class Session(Generic[_D]):
+class Session[D: Shown = Database]:
     """With `dry`, relations are only bound, and have no rows."""
 
     def __init__(
         self,
-        database: _D,
+        database: D,
         compiler: Compiler,
         parameters: Mapping[str, object],
         dry: bool = False,

@@ -1,16 +1,12 @@
 """The one broadcast rule of binary ops: NumPy's, or with `broadcast` set, Caffe2's older one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 from netrule.graph.tensors import Dim
 from netrule.ops.dims import Shape, agree, concrete, product, show
 from netrule.ops.registry import OpError, SizeMismatch
-
-_Dim = TypeVar("_Dim", bound=Dim)
 
 
 def broadcast_shape(args: Mapping[str, Any], a: Shape | None, b: Shape | None) -> Shape | None:
@@ -37,7 +33,9 @@ def numpy_broadcast(a: Shape | None, b: Shape | None) -> Shape | None:
     return tuple(reversed(dims))
 
 
-def aligned_shape(args: Mapping[str, Any], a: Shape, b: tuple[_Dim, ...]) -> tuple[_Dim | int, ...]:
+def aligned_shape[Size: Dim](
+    args: Mapping[str, Any], a: Shape, b: tuple[Size, ...]
+) -> tuple[Size | int, ...]:
     """Return the shape to give b, so that NumPy's rule lines it up with a as the op does.
 
     >>> aligned_shape({"broadcast": True, "axis": 1, "axis_str": ""}, (2, 3, 4, 5), (3,))

@@ -6,8 +6,6 @@ reduction one per input element. Any other arithmetic op counts one per element 
 for each input beyond the first if it combines many. Ops that only move or make data count 0.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

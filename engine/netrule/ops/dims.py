@@ -4,17 +4,14 @@ A rule's claims hold for every run in which the op succeeds. A symbol stands for
 least 1; None stands for any size, 0 included.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Dim, TensorType
 from netrule.ops.registry import Invalid, Known, OpError, SizeMismatch
 
-Shape: TypeAlias = tuple[Dim, ...]
+type Shape = tuple[Dim, ...]
 
 FLOATS = ("float32", "float64", "float16")
 INDICES = ("int32", "int64")

@@ -1,7 +1,5 @@
 """Which results of ONNX ops are sure enough to be written into a model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from netrule.formats.onnx.quirks import EXACT, RUNTIMES_DIFFER

@@ -1,7 +1,5 @@
 """Choose between our own kernel for an op and, for an ONNX op, `onnx.reference`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Element types and shapes of a net's blobs, without running it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from typing import Any

@@ -4,8 +4,6 @@ Inference is sound on partly known types, so a choice that fails it is wrong wha
 search therefore fixes one thing at a time, and each size mismatch suggests the next size to try.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice

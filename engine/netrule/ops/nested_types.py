@@ -1,7 +1,5 @@
 """Carry types into the nets of a control op, and out again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """The arithmetic of quantized ops, which gives the same bytes as Caffe2's QNNPACK kernels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The random numbers of random ops."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op

@@ -4,18 +4,14 @@ Both take the op, then one positional argument per input, and return one result 
 result beyond the op's outputs is dropped. A kernel never writes to its inputs.
 """
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from netrule.graph.program import Op
 from netrule.graph.tensors import Array, Dim
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class OpError(Exception):
@@ -59,12 +55,12 @@ def as_results(returned: Any) -> tuple[Any, ...]:
     return returned if isinstance(returned, tuple) else (returned,)
 
 
-def kernel(*kinds: str) -> Callable[[_Function], _Function]:
+def kernel[Function: Callable[..., Any]](*kinds: str) -> Callable[[Function], Function]:
     """Register `function(op, *values)` as the NumPy kernel of `kinds`."""
     return _registrar(_kernels, kinds)
 
 
-def shape_rule(*kinds: str) -> Callable[[_Function], _Function]:
+def shape_rule[Function: Callable[..., Any]](*kinds: str) -> Callable[[Function], Function]:
     """Register `function(op, *known)`, which returns each output's TensorType or raises OpError."""
     return _registrar(_shape_rules, kinds)
 
@@ -79,10 +75,10 @@ def find_shape_rule(kind: str | None) -> Callable[..., Any] | None:
     return _shape_rules.get(kind or "")
 
 
-def _registrar(
+def _registrar[Function: Callable[..., Any]](
     table: dict[str, Callable[..., Any]], kinds: tuple[str, ...]
-) -> Callable[[_Function], _Function]:
-    def register(function: _Function) -> _Function:
+) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
         table.update(dict.fromkeys(kinds, function))
         return function
 

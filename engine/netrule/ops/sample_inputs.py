@@ -1,7 +1,5 @@
 """Seeded inputs on which a net can run, for verifying rewrites."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

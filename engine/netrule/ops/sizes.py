@@ -1,7 +1,5 @@
 """Check inputs against patterns of named sizes, for ops whose inputs have fixed ranks."""
 
-from __future__ import annotations
-
 from netrule.graph.tensors import Dim, TensorType
 from netrule.ops.dims import element_count
 from netrule.ops.registry import Known, OpError

@@ -1,7 +1,5 @@
 """Follow the values of small tensors through a net, since shapes may be computed from them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -46,7 +44,7 @@ def propagate(
     if results and is_small(results[0]):
         try:
             values = _evaluate(op, inputs)
-        except (OpError, NetruleError, ValueError, IndexError):
+        except OpError, NetruleError, ValueError, IndexError:
             return
         for blob, type, value in zip(op.outputs, results, values, strict=False):
             if is_small(type):

@@ -1,7 +1,5 @@
 """The types of a graph's blobs, whatever its format."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary

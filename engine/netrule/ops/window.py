@@ -1,11 +1,9 @@
 """The one geometry of sliding windows: every padding mode, resolved to pads and output sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +11,6 @@ from netrule.graph.tensors import Array, Dim
 from netrule.ops.dims import Shape, check_size, concrete
 from netrule.ops.registry import OpError
 
-_Dim = TypeVar("_Dim", bound=Dim)
 _MAX_SETTING = 2**31 - 1
 _GEOMETRY = ("kernel", "strides", "dilations", "pads", "output_pads", "padding", "global_pooling")
 
@@ -35,7 +32,9 @@ class Window(NamedTuple):
     output: tuple[int, ...]
 
 
-def split_layout(shape: Sequence[_Dim], layout: str) -> tuple[_Dim, _Dim, tuple[_Dim, ...]]:
+def split_layout[Size: Dim](
+    shape: Sequence[Size], layout: str
+) -> tuple[Size, Size, tuple[Size, ...]]:
     """Return the batch, the channels and the spatial sizes."""
     if layout == "NCHW":
         return shape[0], shape[1], tuple(shape[2:])

@@ -1,7 +1,5 @@
 """Choose the rule files of a question, and read models as those files see them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING

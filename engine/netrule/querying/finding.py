@@ -1,7 +1,5 @@
 """Search models for a pattern."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The matches of a pattern, in the user's own names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, overload

@@ -1,7 +1,5 @@
 """Show the ids and values in a query's rows as the user would write them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """SQL over models: their tables, and the relations of rule files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """An audit's result, for people and for programs."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO
 

@@ -1,7 +1,5 @@
 """One row for each finding, safe in a spreadsheet."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """One page that works offline. Its script fills the long tables from data, a page at a time."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The report that has everything."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 

@@ -1,7 +1,5 @@
 """SARIF 2.1.0, for code scanning in CI. Section numbers are those of the OASIS standard."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping

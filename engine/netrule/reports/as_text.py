@@ -1,7 +1,5 @@
 """The report for a terminal. What matters most comes last, where it does not scroll away."""
 
-from __future__ import annotations
-
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Write JSON whose long lists are never whole in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 

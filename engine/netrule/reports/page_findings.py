@@ -1,7 +1,5 @@
 """Choose the findings that a page lists, and draw the graph around them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, groupby

@@ -1,7 +1,5 @@
 """Words and groupings that the reports for people share."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from netrule.auditing.result import SEVERITIES, Audit, Group

@@ -1,7 +1,5 @@
 """Evaluate `let`, `require` and the expressions of `into`, for many matches at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Make the ops and the weights that a rule's `into` describes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Give a graph the inputs and outputs that the user names. Pack `cut` then removes the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

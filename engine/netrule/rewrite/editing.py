@@ -1,7 +1,5 @@
 """The actions that leave the ops as they are: `set`, and `remove` of a blob."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

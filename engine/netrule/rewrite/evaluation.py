@@ -1,7 +1,5 @@
 """The `evaluate` action: run ops on their constant inputs while rewriting."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 

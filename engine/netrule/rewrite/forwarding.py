@@ -3,8 +3,6 @@
 If y must keep its name, then x's producer and readers take y instead.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

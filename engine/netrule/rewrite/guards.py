@@ -1,7 +1,5 @@
 """The guards that every rule needs before it may replace ops, and the choice among rivals."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.columns import NONE, distinct_rows, mask, split

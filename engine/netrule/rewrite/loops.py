@@ -1,7 +1,5 @@
 """Notice that the rules of a `repeat` phase would never stop."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

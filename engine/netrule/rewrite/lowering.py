@@ -1,7 +1,5 @@
 """Rewrite a graph for the executor, with the rules of pack `lower`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any

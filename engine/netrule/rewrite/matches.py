@@ -1,7 +1,5 @@
 """The matches of one rule in one snapshot, and the engine's reasons for refusing some."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 

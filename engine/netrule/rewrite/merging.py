@@ -1,7 +1,5 @@
 """The action `y = x` where y is a weight: its readers read x, and it leaves the model."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.columns import NONE, ids, is_first, mask

@@ -3,8 +3,6 @@
 Time has two steps per op: the op at position p reads at 2p, and writes at 2p + 1.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Give each number that a rule wrote as an op's input the element type that the op needs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Give a built op the constant inputs in which its format stores some of its arguments."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

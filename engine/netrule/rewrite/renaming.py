@@ -1,7 +1,5 @@
 """The actions `rename y like x` and `rename y to "name"`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One round of a rule that replaces, inserts or removes ops."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Run rules in rounds. A round finds all matches of one rule, and applies them in one batch."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -86,7 +84,7 @@ class Rewriter:
         if done is None or not done.applied.any():
             return None
         before, after = done.matches.graph, done.graph
-        keeps_types = (after.blobs.role[len(before.blobs) :] == Role.WEIGHT).all()
+        keeps_types = bool((after.blobs.role[len(before.blobs) :] == Role.WEIGHT).all())
         learns_values = not np.array_equal(after.blobs.role[: len(before.blobs)], before.blobs.role)
         self._show(after, keeps_types and not learns_values and not done.rule.declaration.inexact)
         return done

@@ -1,7 +1,5 @@
 """Choose the settings and placement of each op that a rule builds, in the model's own dialect."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

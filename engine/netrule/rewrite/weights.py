@@ -1,7 +1,5 @@
 """Read many weights as one array, and make weights of computed values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Run the first ops of a net on a few samples at a time, and the rest on the whole batch."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -109,6 +107,6 @@ class BatchingExecutor(Executor):
         if room is None or room.shape != shape:
             order = [0, *sorted(range(1, some.ndim), key=lambda axis: -some.strides[axis])]
             memory = aligned_bytes(batch * some[0].nbytes).view(some.dtype)
-            room = memory.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+            room = memory.reshape([shape[axis] for axis in order]).transpose(*np.argsort(order))
             self._handed[blob] = room
         return room

@@ -1,7 +1,5 @@
 """Values that are the same in every run of a plan."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Run a schedule, segment by segment, keeping the segments of recent shapes."""
 
-from __future__ import annotations
-
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from time import perf_counter

@@ -1,7 +1,5 @@
 """Turn what the user feeds into arrays that kernels can rely on."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

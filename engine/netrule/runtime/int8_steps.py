@@ -5,8 +5,6 @@ adds integers without error up to 2**24, so each quantized tensor is held as its
 zero point, and becomes bytes again only for an op that needs them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Find the values that a Concat will join along channels, so that they can be made in place."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 

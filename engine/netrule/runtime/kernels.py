@@ -1,8 +1,7 @@
 """Which NumPy function runs an op: a built-in kernel, or one that the user registered."""
 
-from __future__ import annotations
-
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from typing import Any
@@ -33,7 +32,8 @@ def register_kernel(op_type: str, function: Kernel) -> None:
     The function gets its own copies of the inputs, and those of the op's arguments that it
     declares. It returns an array, or a tuple of them.
     """
-    parameters = inspect.signature(function).parameters.values()
+    # Evaluating the annotations would fail on names imported only for type checking.
+    parameters = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     keywords = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]

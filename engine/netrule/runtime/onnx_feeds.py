@@ -1,7 +1,5 @@
 """What is fed to an ONNX model, whose declared types are binding."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Run a schedule on NumPy a few ops at a time, so that its weights are never all in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The plan as a table: how each of the model's own ops ran."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 

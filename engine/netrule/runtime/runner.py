@@ -1,7 +1,5 @@
 """The runner: names and arrays in, names and arrays out."""
 
-from __future__ import annotations
-
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence

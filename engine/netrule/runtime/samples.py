@@ -4,8 +4,6 @@ Early layers have large activations and small weights. Those of a whole batch wo
 memory between ops, while those of a few samples stay in cache.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The ops that some results need, and how long each value must live."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from netrule.graph.program import Op, Program

@@ -4,8 +4,6 @@ A segment ends after an op whose result has a shape that only running it reveals
 every shape is known and checked before anything runs. Most nets are a single segment.
 """
 
-from __future__ import annotations
-
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The steps that call NumPy kernels. A step reads and writes a shared table of values by blob."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
@@ -37,7 +35,7 @@ def call_kernel(kernel: Kernel, op: Op, inputs: Sequence[Any]) -> tuple[Any, ...
     """Return the kernel's results, with NumPy's scalars as 0-d arrays."""
     try:
         results = kernel(op, *inputs)
-    except (NetruleError, NotFinite):
+    except NetruleError, NotFinite:
         raise
     except (OpError, OpFailure) as problem:
         raise OpFailure(op, problem) from None

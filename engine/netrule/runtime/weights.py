@@ -1,7 +1,5 @@
 """The stored values of a program's weights and placeholders."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from netrule.errors import NetruleError, error

@@ -1,7 +1,5 @@
 """Live within `ulimit -v`, which counts what threads and allocators reserve and never use."""
 
-from __future__ import annotations
-
 import os
 import sys
 

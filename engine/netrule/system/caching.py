@@ -4,8 +4,6 @@ An entry's name is a digest of all that it was made from, the engine included, s
 stale. Whatever is wrong with the folder or with an entry only costs the time to work it out again.
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 import itertools
@@ -16,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from netrule.resources import PACKAGE
 
@@ -34,7 +32,6 @@ _DATA_MODULES = {
     "netrule.language.keywords",
     "netrule.language.syntax",
 }
-_T = TypeVar("_T")
 _writes = itertools.count()
 
 
@@ -43,11 +40,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def cached(build: Callable[[], _T], kind: str, *key: object) -> _T:
+def cached[T](build: Callable[[], T], kind: str, *key: object) -> T:
     """Return what `build` gives, or gave before. `key` is all that it uses besides the engine."""
     path = _folder() / (digest(ENGINE_DIGEST, sys.version, kind, key) + _SUFFIX)
     with suppress(OSError, pickle.UnpicklingError):
-        stored: _T = _read(path)
+        stored: T = _read(path)
         return stored
     value = build()
     with suppress(OSError, RecursionError):

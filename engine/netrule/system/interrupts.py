@@ -3,8 +3,6 @@
 DuckDB notices the signal, but then waits for its other threads, which only `interrupt` stops.
 """
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Iterator

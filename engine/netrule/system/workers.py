@@ -1,7 +1,5 @@
 """Run one function on many items: here, on this machine's cores, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import gc
 import os
 import signal
@@ -14,13 +12,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from netrule.errors import NetruleError, error
 from netrule.system.collector import collector_paused
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 Progress = Callable[[str, int, int], None]
 """Takes the name of a stage, how much of it is done, and how much there is."""
@@ -101,9 +96,9 @@ class Workers:
             if self.count > 1:
                 self._new_pool()
 
-    def map(
-        self, function: Callable[[Sequence[_Item]], _Result], batches: Sequence[Sequence[_Item]]
-    ) -> Iterator[tuple[Sequence[_Item], _Result | None]]:
+    def map[Item, Result](
+        self, function: Callable[[Sequence[Item]], Result], batches: Sequence[Sequence[Item]]
+    ) -> Iterator[tuple[Sequence[Item], Result | None]]:
         """Yield each batch with its result, as they finish.
 
         Work that is lost with a worker is done again in halves. An item that kills its worker when
@@ -113,8 +108,8 @@ class Workers:
             yield from ((batch, function(batch)) for batch in batches)
             return
         waiting = deque(batches)
-        suspects: deque[Sequence[_Item]] = deque()
-        running: dict[Future[_Result], Sequence[_Item]] = {}
+        suspects: deque[Sequence[Item]] = deque()
+        running: dict[Future[Result], Sequence[Item]] = {}
         while waiting or suspects or running:
             is_alone = bool(suspects) and not running
             queue, room = (suspects, is_alone) if suspects else (waiting, 2 * self.count)
@@ -135,14 +130,14 @@ class Workers:
                 else:
                     yield batch, None
 
-    def _some_done(self, running: Collection[Future[_Result]]) -> set[Future[_Result]]:
+    def _some_done[Result](self, running: Collection[Future[Result]]) -> set[Future[Result]]:
         while not (done := wait(running, _CONNECT_SECONDS, FIRST_COMPLETED).done):
             if self._client:
                 with _reporting_cluster(self._cluster):
                     self._client.wait_for_workers(1, timeout=_DESERTED_SECONDS)
         return done
 
-    def _submit(self, task: Callable[[], _Result]) -> Future[_Result]:
+    def _submit[Result](self, task: Callable[[], Result]) -> Future[Result]:
         assert self._executor is not None
         try:
             return self._executor.submit(task)

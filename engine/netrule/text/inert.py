@@ -1,7 +1,5 @@
 """Keep users' text as text, in a terminal, a spreadsheet and JSON."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """SQL as text: quoting, and finding words outside strings and comments."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache

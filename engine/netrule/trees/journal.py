@@ -1,7 +1,5 @@
 """Remember what has been written into a tree, so that a later run can go on from there."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Optimise or convert every model of a folder tree, into a tree that mirrors it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Find the models of a tree, and choose the place of each one's result."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Check that a written net loads back to the dataflow that the rules meant."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.errors import error

@@ -1,7 +1,5 @@
 """Say how two run-time values differ, if by more than rounding."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -28,7 +26,7 @@ def is_void(value: Any) -> bool:
 def _sequence_difference(expected: Any, actual: Any) -> str | None:
     if type(expected) is not type(actual) or len(expected) != len(actual):
         return "is a sequence whose length has changed"
-    differences = enumerate(map(difference, expected, actual))
+    differences = enumerate(map(difference, expected, actual, strict=False))
     return next((f"has an item, {at}, that {how}" for at, how in differences if how), None)
 
 

@@ -1,7 +1,5 @@
 """Verify by running: choose the inputs, compare the two nets on them, and say what that proved."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

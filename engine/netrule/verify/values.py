@@ -4,8 +4,6 @@ After a rewritten op, the run goes on from the original net's value. So rounding
 flip a later ArgMax, the tolerance can be tight, and the first difference is at the op that made it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property

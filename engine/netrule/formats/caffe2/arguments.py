@@ -1,7 +1,5 @@
 """Normalise a Caffe2 op's arguments to those of its kind, and spell them back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -226,5 +224,5 @@ def _write(argument: Argument, spelt: ArgumentSpelling, value: Any) -> list[Stor
         elif argument.type == "bool":
             value = value != spelt.negate
         return [stored.encode(spelt.name, value)]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise Unspellable(f'Caffe2 cannot store {value!r} as "{spelt.name}"') from None

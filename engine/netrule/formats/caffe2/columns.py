@@ -1,7 +1,5 @@
 """A net's OperatorDef records as columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from netrule.formats.caffe2 import messages

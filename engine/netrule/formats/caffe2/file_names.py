@@ -1,7 +1,5 @@
 """What the names of a folder's files say about which of them go together. No file is read."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Fill ops that store a tensor: reading one on demand, and writing one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple

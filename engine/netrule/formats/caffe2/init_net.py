@@ -1,7 +1,5 @@
 """The tensors that an init net leaves behind."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A Caffe2 model's files, and the graph that they make."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """Nets nested in an op's arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from netrule.formats.caffe2 import messages, text

@@ -1,7 +1,5 @@
 """One NetDef file, split into op records without reading its weights."""
 
-from __future__ import annotations
-
 import struct
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -187,7 +185,7 @@ def _plan(source: Source, is_text: bool) -> NetruleError | None:
             plan = text.parse(data, source.name, "PlanDef")
         else:
             plan = messages.raw("PlanDef").FromString(data)
-    except (NetruleError, DecodeError):
+    except NetruleError, DecodeError:
         return None
     if not (plan.execution_step or any(net.op for net in plan.network)):
         return None

@@ -1,7 +1,5 @@
 """Find the Caffe2 models among a family of files, and the init net of each."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Placements as Caffe2 stores them, in a DeviceOption and an engine."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 

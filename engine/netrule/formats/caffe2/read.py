@@ -1,7 +1,5 @@
 """Build a Graph from a NetDef and the tensors of its init net."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import product

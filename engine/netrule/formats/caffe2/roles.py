@@ -4,8 +4,6 @@ An init net may fill an input with a placeholder. Taking that for a constant wou
 away, so each doubt is settled in favour of an input.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Write a Caffe2 model's files to disk."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial

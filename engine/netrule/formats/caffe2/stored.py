@@ -1,7 +1,5 @@
 """Arguments as Caffe2 stores them: decoding and encoding one `Argument` message."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Notice an init net that is named for a net, but stores none of its weights."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from netrule.errors import NetruleError, error

@@ -1,7 +1,5 @@
 """NetDefs in protobuf's text format."""
 
-from __future__ import annotations
-
 import io
 import re
 from typing import Any

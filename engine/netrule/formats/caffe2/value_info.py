@@ -1,7 +1,5 @@
 """`value_info.json`: the element type and shape of each input."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

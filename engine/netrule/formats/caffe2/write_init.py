@@ -1,7 +1,5 @@
 """Write the init net for a model's tensors, copying each fill that is still needed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any

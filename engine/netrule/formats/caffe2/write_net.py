@@ -1,7 +1,5 @@
 """Write a rewritten graph as a NetDef, copying each record that no rule touched."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import deepcopy

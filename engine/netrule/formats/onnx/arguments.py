@@ -4,8 +4,6 @@ A node has a kind only if a spelling accounts for every attribute that it has. A
 standard domain is of kind `Standard`, so a new attribute can never be ignored by mistake.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -352,5 +350,5 @@ def _write(argument: Argument, spelt: ArgumentSpelling, value: Any) -> StoredArg
         elif argument.type == "bool":
             value = int(value != spelt.negate)
         return attributes.encode(spelt.name, value, _STORED_TYPES.get(argument.type, argument.type))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise Unspellable(f'ONNX cannot store {value!r} as "{spelt.name}"') from None

@@ -1,7 +1,5 @@
 """Attributes as ONNX stores them: decoding and encoding one `AttributeProto`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

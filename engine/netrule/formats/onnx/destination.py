@@ -1,7 +1,5 @@
 """Where a saved model and its data go. No data replaces a file but the old output's own."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection
 from functools import cache

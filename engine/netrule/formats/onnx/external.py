@@ -1,7 +1,5 @@
 """External data: tensors whose bytes are in another file of the model's folder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The rows that an ONNX file adds to the tables: its header, functions, metadata and data files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any

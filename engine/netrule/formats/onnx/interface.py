@@ -1,7 +1,5 @@
 """The types of a model's inputs and outputs, when the user gives sizes or cuts it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from dataclasses import replace

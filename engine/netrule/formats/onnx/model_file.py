@@ -1,7 +1,5 @@
 """One ONNX file, split into records without reading its weights."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

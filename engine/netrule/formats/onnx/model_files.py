@@ -1,7 +1,5 @@
 """An ONNX model's files, and the graph that they make."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache

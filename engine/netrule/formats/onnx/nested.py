@@ -1,7 +1,5 @@
 """What lies deep inside messages: tensors, graphs and the names that those use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Standard nodes that rules write out by type, checked against ONNX's own schemas."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,6 +48,6 @@ def encoded_attributes(
             stored_type = _TYPES[schema.attributes[name].type.name]
             plain = int(value) if isinstance(value, bool) else value
             encoded.append(attributes.encode(name, plain, stored_type).encoded)
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except KeyError, TypeError, ValueError, AttributeError:
             raise Unspellable(f'ONNX\'s {type} cannot store {value!r} as "{name}"') from None
     return encoded

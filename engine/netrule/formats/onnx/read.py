@@ -1,7 +1,5 @@
 """Build a Graph from an ONNX model. A name is written once, and subgraphs only read outer ones."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

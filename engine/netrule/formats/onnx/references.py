@@ -1,7 +1,5 @@
 """The names that a model uses outside its dataflow: in training, annotations and sharding."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from netrule.formats.onnx import messages

@@ -1,7 +1,5 @@
 """Write an ONNX model to disk piece by piece, so that its weights are never all in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from functools import lru_cache, partial

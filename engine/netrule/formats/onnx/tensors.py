@@ -1,7 +1,5 @@
 """TensorProtos and types: reading a value on demand, and writing one."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Complete the convolutions that leave their kernel, or even their axes, to their filter."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Write a rewritten graph as an ONNX model without its initializers, copying untouched nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import cache

@@ -4,8 +4,6 @@ The last axis is (x1, y1, x2, y2), or (x, y, width, height, degrees) for rotated
 1 where both corners count as pixels of the box (`legacy_plus_one`), and otherwise 0.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -34,7 +32,7 @@ def regress(boxes: Array, deltas: Array, image_size: Array, args: Mapping[str, A
     sizes = np.exp(np.minimum(deltas[..., 2:4], _MAX_LOG_GROWTH)) * sizes
 
     def clip(corner: Array) -> Array:
-        return np.maximum(np.minimum(corner, image_size - extra), 0)  # type: ignore[no-any-return]
+        return np.maximum(np.minimum(corner, image_size - extra), 0)
 
     if boxes.shape[-1] == UPRIGHT:
         return np.concatenate([clip(centres - sizes / 2), clip(centres + sizes / 2 - extra)], -1)
@@ -65,7 +63,7 @@ def overlaps(first: Array, second: Array, extra: int) -> Array:
         sides += extra
         common = np.multiply(*np.maximum(sides, 0, out=sides))
     with np.errstate(invalid="ignore", divide="ignore"):
-        return common / (areas - common)  # type: ignore[no-any-return]
+        return common / (areas - common)
 
 
 def _rotated_intersections(a: Array, b: Array) -> Array:
@@ -84,4 +82,4 @@ def _rotated_intersections(a: Array, b: Array) -> Array:
     path = start + np.sort(along) * edge
     x = path.real.clip(-half_width, half_width).reshape(*offset.shape, -1)
     y = path.imag.clip(-half_height, half_height).reshape(*offset.shape, -1)
-    return abs((x * np.roll(y, -1, -1) - y * np.roll(x, -1, -1)).sum(-1)) / 2  # type: ignore[no-any-return]
+    return abs((x * np.roll(y, -1, -1) - y * np.roll(x, -1, -1)).sum(-1)) / 2

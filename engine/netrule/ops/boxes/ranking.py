@@ -4,8 +4,6 @@ Caffe2 ranks with the unstable sorts of the GNU C++ library. A quantized net has
 distinct scores, so which boxes it keeps depends on how those sorts move equal ones.
 """
 
-from __future__ import annotations
-
 import heapq
 
 import numpy as np

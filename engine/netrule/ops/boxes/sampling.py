@@ -1,7 +1,5 @@
 """Where RoIAlign samples an image, and the bilinear weights of the pixels around each sample."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -121,7 +119,8 @@ def _positions(starts: Array, bin_sizes: Array, bins: int, samples: int) -> Arra
     """Return the samples along one axis, as (sample, region, bin)."""
     edges = starts[:, None] + np.arange(bins, dtype=np.float32) * bin_sizes[:, None]
     within = np.arange(0.5, samples, dtype=np.float32)[:, None] * (bin_sizes / samples)
-    return edges + within[..., None]
+    points: Array = edges + within[..., None]
+    return points
 
 
 def _neighbours(positions: Array, size: int) -> tuple[Array, Array]:

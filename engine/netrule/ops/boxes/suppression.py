@@ -1,7 +1,5 @@
 """Non-maximum suppression: drop or weaken each box that overlaps a better one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -4,11 +4,9 @@ A kernel of an op with nested nets takes the outer blobs by name and a function 
 some, and returns blobs by name.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from netrule.graph.program import Op, Program
 from netrule.graph.tensors import UNKNOWN, Array, TensorType, type_of
 from netrule.ops.registry import Known, OpError, kernel, shape_rule
 
-Blobs: TypeAlias = dict[str, Any]
-RunNet: TypeAlias = Callable[[Program, Blobs], Blobs]
+type Blobs = dict[str, Any]
+type RunNet = Callable[[Program, Blobs], Blobs]
 
 MAX_ITERATIONS = 100_000
 

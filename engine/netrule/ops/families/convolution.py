@@ -1,7 +1,5 @@
 """Convolution and its transpose."""
 
-from __future__ import annotations
-
 import math
 from operator import mul
 
@@ -81,7 +79,7 @@ def conv(op: Op, x: Array, w: Array, b: Array | None = None) -> Array:
 
 def _patches(x: Array, window: Window) -> Array:
     """Return a view of a padded image as (batch, channels, *kernel, *output)."""
-    steps = map(mul, x.strides[2:] * 2, window.dilations + window.strides)
+    steps = map(mul, x.strides[2:] * 2, window.dilations + window.strides, strict=False)
     shape = (*x.shape[:2], *window.kernel, *window.output)
     return as_strided(x, shape, (*x.strides[:2], *steps), writeable=False)
 

@@ -1,7 +1,5 @@
 """Ops that propose, refine and select boxes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any

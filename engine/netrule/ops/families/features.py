@@ -1,7 +1,5 @@
 """Ops that prepare features for ranking models."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op

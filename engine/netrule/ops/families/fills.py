@@ -1,7 +1,5 @@
 """Ops that make a tensor from their arguments, or from the shape of another."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 
@@ -170,7 +168,7 @@ def _progression(op: Op, *inputs: Array) -> tuple[Array, Array, int]:
     values = [x.reshape(()) for x in inputs]
     start, stop = values[:2] if len(values) > 1 else (np.zeros_like(values[0]), values[0])
     step = values[2] if len(values) > 2 else np.ones_like(start)
-    if step == 0 or not np.isfinite([start, stop, step]).all():
+    if step == 0 or not np.isfinite(np.array([start, stop, step])).all():
         raise OpError("its bounds and step must be finite, and its step not 0")
     if start.dtype.kind == "f":
         # ONNX Runtime divides in float64, and Caffe2 in the inputs' own type.

@@ -1,7 +1,5 @@
 """Ops that pad or resize images."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Ops that join tensors along an axis, or cut them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -111,7 +109,7 @@ def slice_shape(op: Op, x: Known, *bounds: Known) -> Shape | None:
         return x.shape and (None,) * len(x.shape)
     if len(starts) != len(ends) or len(starts) > len(x.shape):
         raise OpError(f"starts {show(starts)} and ends {show(ends)} do not suit {show(x.shape)}")
-    return (*map(_sliced_size, x.shape, starts, ends), *x.shape[len(starts) :])
+    return (*map(_sliced_size, x.shape, starts, ends, strict=False), *x.shape[len(starts) :])
 
 
 def _sliced_size(size: Dim, start: Dim, end: Dim) -> Dim:
@@ -132,7 +130,7 @@ def _span(size: int, start: int, end: int) -> slice:
 
 def take_slice(op: Op, x: Array, *bounds: Array) -> Array:
     starts, ends = [bound.tolist() for bound in bounds] or (op.args["starts"], op.args["ends"])
-    return x[tuple(map(_span, x.shape, starts, ends))] if starts else x
+    return x[tuple(map(_span, x.shape, starts, ends, strict=False))] if starts else x
 
 
 kernel("Slice")(sized_by_values(take_slice))

@@ -1,18 +1,14 @@
 """The fused kinds that lowering builds, each defined by the ops that it stands for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from netrule.graph.program import Op
 from netrule.graph.signatures import builtin_signatures
 from netrule.graph.tensors import TensorType
 from netrule.ops.inference import infer_op
 from netrule.ops.registry import Known, OpError, find_kernel, kernel, shape_rule
-
-_Value = TypeVar("_Value")
 
 FIRST_PART = {
     "FusedConv": "Conv",
@@ -33,7 +29,7 @@ def part(op: Op, kind: str) -> Op:
     return op._replace(kind=kind, args={n: given.get(n, a.default) for n, a in args.items()})
 
 
-def _compose(apply: Callable[[Op, list[_Value]], _Value], op: Op, *inputs: _Value) -> _Value:
+def _compose[Value](apply: Callable[[Op, list[Value]], Value], op: Op, *inputs: Value) -> Value:
     operands = list(inputs)
     addends = [operands.pop(1)] if op.kind == "FusedConvSum" else []
     if op.kind in FIRST_PART:

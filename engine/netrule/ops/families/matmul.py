@@ -1,7 +1,5 @@
 """Matrix products."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -113,7 +111,8 @@ def _batch_matmul_type(op: Op, a: Known, b: Known) -> TensorType:
 def _batch_matmul(op: Op, a: Array, b: Array) -> Array:
     a = a.mT if op.args["trans_a"] and a.ndim > 1 else a
     b = b.mT if op.args["trans_b"] and b.ndim > 1 else b
-    return np.atleast_1d(a @ b)
+    product: Array = np.atleast_1d(a @ b)
+    return product
 
 
 @shape_rule("DotProduct")

@@ -1,7 +1,5 @@
 """Normalisation, and maps with one parameter per channel."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

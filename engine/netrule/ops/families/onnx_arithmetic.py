@@ -1,7 +1,5 @@
 """Arithmetic that only ONNX has, or that broadcasts where Caffe2's does not."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 import numpy as np

@@ -1,7 +1,5 @@
 """ONNX's ops on boxes, with the arithmetic of Caffe2's."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op

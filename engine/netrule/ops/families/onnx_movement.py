@@ -1,7 +1,5 @@
 """ONNX's ops that pick, repeat, cut or pad, where they differ from Caffe2's."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op
@@ -48,7 +46,9 @@ def _slices(op: Op, rank: int, *given: Known | None) -> dict[int, slice] | None:
     axes, steps = axes or tuple(range(len(starts))), steps or (1,) * len(starts)
     if len({len(starts), len(ends), len(axes), len(steps)}) > 1 or 0 in steps:
         raise Invalid("its starts, ends, axes and steps must have one length, and no step be 0")
-    return dict(zip(distinct_axes(axes, rank), map(slice, starts, ends, steps), strict=True))
+    return dict(
+        zip(distinct_axes(axes, rank), map(slice, starts, ends, steps, strict=False), strict=True)
+    )
 
 
 def _within(span: slice, size: int) -> slice:
@@ -149,7 +149,8 @@ def _gather_elements(op: Op, x: Array, indices: Array) -> Array:
     check_indices(indices, x.shape[op.args["axis"]], wraps=True)
     positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[op.args["axis"]] = indices
-    return x[*positions]
+    gathered: Array = x[*positions]
+    return gathered
 
 
 @shape_rule("GatherND")

@@ -4,8 +4,6 @@ Scales are float32, and runtimes find sizes and nearest pixels in float32: 10 pi
 7. In float64 they are 6.9999999, and so 6.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Pooling."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -39,7 +37,9 @@ def pool_shape(op: Op, x: Known) -> Shape | None:
     output = output_sizes(args, sizes)
     if any(dilation != 1 for dilation in args.get("dilations", ())):
         raise OpError("pooling takes no dilation")
-    if not args["global_pooling"] and any(map(int.__ge__, args["pads"], args["kernel"] * 2)):
+    if not args["global_pooling"] and any(
+        map(int.__ge__, args["pads"], args["kernel"] * 2, strict=False)
+    ):
         raise OpError(f"pads {list(args['pads'])} must be less than kernel {list(args['kernel'])}")
     return join_layout(batch, channels, output, args["layout"])
 

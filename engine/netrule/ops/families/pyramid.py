@@ -1,7 +1,5 @@
 """Ops that gather regions from the levels of a feature pyramid, and deal them out again."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op
@@ -39,7 +37,8 @@ def collected_type(op: Op, *inputs: Known) -> TensorType:
 def collect(op: Op, *inputs: Array) -> Array:
     count, limit = len(inputs) // 2, op.args["rpn_post_nms_topN"]
     best = np.argsort(-np.concatenate(inputs[count:], axis=None), kind="stable")
-    return np.concatenate(inputs[:count])[best[:limit] if limit > 0 else best]
+    regions: Array = np.concatenate(inputs[:count])[best[:limit] if limit > 0 else best]
+    return regions
 
 
 def _distributed_types(op: Op, rois: Known, outputs: int) -> tuple[TensorType, ...]:

@@ -1,7 +1,5 @@
 """Ops that compute on quantized tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Ops that pick or move the bytes of a quantized tensor, and keep its scale and zero point."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -106,7 +104,8 @@ def _resize_factor(op: Op, axis: int, size: int) -> np.float32:
     )
     if not 0 < factor < 2**31:
         raise OpError(f"it cannot resize by a factor of {factor}")
-    return np.float32(factor)
+    single: np.float32 = np.float32(factor)
+    return single
 
 
 @shape_rule("Int8ResizeNearest")

@@ -1,7 +1,5 @@
 """The executor's own ops on quantized tensors that it holds as whole steps, in floats."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op

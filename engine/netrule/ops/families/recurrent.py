@@ -1,7 +1,5 @@
 """Recurrent nets, and the cells that their step nets use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -107,7 +105,8 @@ def _next_states(
 
 
 def _sigmoid(x: Array) -> Array:
-    return np.tanh(x * 0.5) * 0.5 + 0.5
+    y: Array = np.tanh(x * 0.5) * 0.5 + 0.5
+    return y
 
 
 @shape_rule("LSTMUnit")

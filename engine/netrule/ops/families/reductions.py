@@ -1,7 +1,5 @@
 """Ops that reduce axes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Ops that read an image inside regions."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op
@@ -91,7 +89,7 @@ def _bin_slices(first: Array, last: Array, bins: int, size: int) -> list[list[sl
         (offsets + first[:, None]).clip(0, size).astype(np.intp).tolist()
         for offsets in (np.floor(edges[:, :-1]), np.ceil(edges[:, 1:]))
     )
-    return [list(map(slice, *region)) for region in zip(starts, ends, strict=True)]
+    return [list(map(slice, *region, strict=False)) for region in zip(starts, ends, strict=True)]
 
 
 @shape_rule("HeatmapMaxKeypoint")

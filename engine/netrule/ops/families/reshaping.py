@@ -1,7 +1,5 @@
 """Ops that keep every element: copies, reshapes and permutations."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 

@@ -1,7 +1,5 @@
 """Ops that look rows up in a table and reduce consecutive runs of them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op

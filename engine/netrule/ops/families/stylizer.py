@@ -1,7 +1,5 @@
 """The first and last op of Caffe2's style transfer nets."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op

@@ -1,7 +1,5 @@
 """Functions of one tensor, element by element."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Ask ONNX's own inference about one node."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING

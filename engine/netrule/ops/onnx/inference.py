@@ -4,8 +4,6 @@ Rules trust the result, so it rests on the inputs' types alone: a file's `value_
 of its outputs are often stale. A size that ONNX leaves open gets a symbol that starts with `?`.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress

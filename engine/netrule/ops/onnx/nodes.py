@@ -3,8 +3,6 @@
 An answer depends on nothing but the node's form and its inputs, so graphs share the answers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -74,7 +72,7 @@ def answer(node: NodeForm, count: int, *inputs: Value) -> Answer:
         try:
             outputs[0] = _with_better_shape(node, inputs, outputs[0])
             outputs[0] = _with_elements(node, inputs, outputs[0])
-        except (ValueError, IndexError, KeyError, TypeError):
+        except ValueError, IndexError, KeyError, TypeError:
             pass
     return outputs, failure
 

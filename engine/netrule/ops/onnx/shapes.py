@@ -4,12 +4,10 @@ Asking ONNX costs ten times as much, after a slow import. A rule here gives what
 raises `Doubt`, and then ONNX is asked: so it alone says what is wrong with a node.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 from netrule.graph.tensors import Dim
 from netrule.ops.onnx.values import Value
@@ -18,7 +16,6 @@ Args = Mapping[str, Any]
 Shape = Any
 """A tuple of sizes, each a number or a symbol."""
 Rule = Callable[..., Any]
-_Rule = TypeVar("_Rule", bound=Rule)
 
 RULES: dict[str, Rule] = {}
 """By op type. `rule(args, *inputs)` returns the shape of the one output, or a list of shapes.
@@ -36,8 +33,8 @@ class Doubt(Exception):
     """A rule does not cover a node, which may be wrong or only unusual."""
 
 
-def _rule(types: str) -> Callable[[_Rule], _Rule]:
-    def register(rule: _Rule) -> _Rule:
+def _rule[R: Rule](types: str) -> Callable[[R], R]:
+    def register(rule: R) -> R:
         RULES.update(dict.fromkeys(types.split(), rule))
         return rule
 

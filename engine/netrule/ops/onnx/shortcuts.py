@@ -1,7 +1,5 @@
 """Apply `shapes.py` to a node, after the checks that ONNX makes against the op's schema."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any

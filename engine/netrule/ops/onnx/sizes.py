@@ -3,8 +3,6 @@
 A size is a number, None, or a product of symbols and a positive number, such as `12*batch`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

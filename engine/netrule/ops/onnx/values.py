@@ -1,7 +1,5 @@
 """What inference knows of one ONNX value. Equal ones are mostly one object, and so quick keys."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 

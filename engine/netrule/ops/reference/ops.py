@@ -3,8 +3,6 @@
 The evaluator finds each one by the name of its class.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -44,7 +42,7 @@ class Loop(_WithCaptures):
             for scan, value in zip(scans, results[len(state) :], strict=True):
                 scan.append(value)
         types = body.output_types[1 + len(state) :]
-        return *carried, *map(_stacked, scans, types)
+        return *carried, *map(_stacked, scans, types, strict=False)
 
 
 def _stacked(values: list[Array], type: Any) -> Array:

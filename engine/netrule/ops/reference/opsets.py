@@ -1,7 +1,5 @@
 """Earlier versions of ops, of which `onnx.reference` has only the newest, or a faulty one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """ONNX's RNN, GRU and LSTM. Those of `onnx.reference` ignore lengths, clipping and activations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple

@@ -3,8 +3,6 @@
 The original finds sizes and nearest pixels in float64, and runtimes in float32.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Run one ONNX op on `onnx.reference`, as a model of a single node. Importing this is slow."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
@@ -40,7 +38,7 @@ def run(op: Op, values: Sequence[Any]) -> tuple[Any, ...]:
             if key not in known:
                 known[key] = _evaluator(_model(node, inputs, outputs, op.seed))
             results = known[key].run(outputs, feeds)
-    except (NetruleError, MemoryError):
+    except NetruleError, MemoryError:
         raise
     except Exception as problem:
         raise OpError(f"onnx.reference cannot run it: {_cause(problem)}") from None

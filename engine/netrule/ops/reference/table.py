@@ -1,7 +1,5 @@
 """Which ops of `onnx.reference` we replace, at which opsets."""
 
-from __future__ import annotations
-
 from onnx.reference.op_run import OpRun
 
 from netrule.ops.reference import opsets as earlier

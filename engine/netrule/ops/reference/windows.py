@@ -1,7 +1,5 @@
 """ONNX's MaxPool and ConvTranspose, for `onnx.reference`."""
 
-from __future__ import annotations
-
 from itertools import product
 from math import prod
 from typing import Any

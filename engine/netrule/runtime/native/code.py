@@ -3,8 +3,6 @@
 A value is a 64-bit integer, which may be an address, a truth value, or a vector of floats.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Turn kernels into machine code, each variant once per process. Nothing is written to disk."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache

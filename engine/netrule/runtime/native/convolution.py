@@ -1,7 +1,5 @@
 """Plan a convolution, or a product with a matrix of weights, as jobs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,8 +62,9 @@ class Convolution:
         image, y, x = np.ogrid[: result.batch, : result.height, : result.width]
         corners = (image * source.height + y * window.strides[0]) * source.width
         corners = corners + x * window.strides[1]
-        y, x = np.ogrid[: window.kernel[0], : window.kernel[1]]
-        taps = (y * window.dilations[0] * source.width + x * window.dilations[1]) * source.stride
+        down, across = np.ogrid[: window.kernel[0], : window.kernel[1]]
+        taps: Array = down * window.dilations[0] * source.width + across * window.dilations[1]
+        taps *= source.stride
         run_bytes = self.filter.inputs * self._item_bytes
         if source.stride * window.dilations[1] == run_bytes:
             taps, run_bytes = taps[:, 0].copy(), run_bytes * window.kernel[1]

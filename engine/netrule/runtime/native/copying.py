@@ -1,7 +1,5 @@
 """Copy a tensor to another layout as a job, where the inner axes allow that."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,8 +3,6 @@
 The figures are those of one core with two vector multipliers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

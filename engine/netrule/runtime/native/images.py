@@ -1,7 +1,5 @@
 """Images as our kernels take them: pixels at equal distances, each with its channels together."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

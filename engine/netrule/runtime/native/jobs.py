@@ -1,7 +1,5 @@
 """Kernels with their arguments, and the steps that run them."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Iterator, Sequence
 from ctypes import c_uint, c_void_p

@@ -1,7 +1,5 @@
 """Weights in the order in which the product kernel reads them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What our kernels need to know of the processor's vector unit and cache."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Plan depthwise convolution and pooling as jobs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

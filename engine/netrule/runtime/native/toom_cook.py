@@ -4,8 +4,6 @@ y = outputs @ ((filters @ g) * (inputs @ d)), where each product belongs to one 
 polynomials are evaluated: 0, then pairs of opposite points, then infinity.
 """
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The one block of memory that holds a run's activations, whatever their shapes."""
 
-from __future__ import annotations
-
 from bisect import insort
 from collections.abc import Callable
 from dataclasses import dataclass, field

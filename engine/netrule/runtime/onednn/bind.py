@@ -1,7 +1,5 @@
 """Decide whether oneDNN runs an op, and if so add its steps."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 

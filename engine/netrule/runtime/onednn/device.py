@@ -1,7 +1,5 @@
 """oneDNN's objects, each freed with its Python owner."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int, c_int64, c_void_p

@@ -1,7 +1,5 @@
 """The steps that pass values between NumPy's table and oneDNN's buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where the elements of a float32 tensor lie in memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Find oneDNN's shared library, and declare the part of its C API that we call."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Copy a constant into the layout that a primitive wants, once for all plans."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

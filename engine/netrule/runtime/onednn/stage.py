@@ -4,8 +4,6 @@ A value is either held, which means that oneDNN wrote it into the arena, or in t
 values. Either may have further copies in the arena, in other orders.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from itertools import count

@@ -3,8 +3,6 @@
 The op's own NumPy kernel, run on a stand-in, shows which view of its input each result is.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

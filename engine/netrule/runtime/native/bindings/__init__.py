@@ -1,7 +1,5 @@
 """Which ops run on our own kernels. A binding returns None to leave its op to oneDNN."""
 
-from __future__ import annotations
-
 from netrule.graph.program import Op
 from netrule.runtime.native.bindings import between, products, resampling
 from netrule.runtime.onednn.arena import View

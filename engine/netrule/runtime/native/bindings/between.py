@@ -1,7 +1,5 @@
 """The cheap ops between products. On our kernels, they share one start of the threads."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

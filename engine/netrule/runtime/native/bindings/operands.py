@@ -1,7 +1,5 @@
 """What bindings make of constants and activations."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

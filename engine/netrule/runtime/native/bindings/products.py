@@ -1,7 +1,5 @@
 """Convolutions, and products with a matrix of weights."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

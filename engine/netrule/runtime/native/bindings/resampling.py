@@ -1,7 +1,5 @@
 """Ops whose every pixel is one of their input's, or a blend of four: resizing and padding."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The function that a kernel applies to its results before it stores them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

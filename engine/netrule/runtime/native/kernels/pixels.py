@@ -1,7 +1,5 @@
 """Kernels that treat each pixel alone. An item is a range of a table's rows."""
 
-from __future__ import annotations
-
 from netrule.runtime.native.code import Code, Value
 from netrule.runtime.native.kernels.activation import activation
 

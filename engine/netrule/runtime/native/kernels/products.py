@@ -5,8 +5,6 @@ a table of offsets, and is a number of runs of adjacent elements: for a convolut
 pixel's window. So strides, dilation and groups are only a matter of tables.
 """
 
-from __future__ import annotations
-
 from netrule.runtime.native.code import WORD, Code, Value, Variable
 from netrule.runtime.native.kernels.activation import activation
 from netrule.runtime.native.processor import LINE_BYTES

@@ -1,7 +1,5 @@
 """The softmax of rows of scores plus rows of a mask, while each row is in cache."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

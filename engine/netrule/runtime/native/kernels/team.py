@@ -5,8 +5,6 @@ its data in its own cache from job to job, and then takes what the others have n
 thread that is late or absent holds nobody up.
 """
 
-from __future__ import annotations
-
 from netrule.runtime.native.code import Code, Variable
 
 COUNTER_BYTES = 128

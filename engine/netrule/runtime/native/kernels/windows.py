@@ -1,7 +1,5 @@
 """Windows that slide over each channel alone: depthwise convolution and pooling."""
 
-from __future__ import annotations
-
 from netrule.runtime.native.code import Code, Variable
 from netrule.runtime.native.kernels.activation import activation
 

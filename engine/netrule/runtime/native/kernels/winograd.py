@@ -1,7 +1,5 @@
 """Winograd's convolution. A block of tiles goes through all three stages while it is in cache."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 

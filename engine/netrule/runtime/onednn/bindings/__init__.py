@@ -4,8 +4,6 @@ A binding takes the stage, the op and its result's shape, once the op's shape ru
 adds the op's steps and returns where the result lies, or raises Declined.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from netrule.graph.program import Op

@@ -1,7 +1,5 @@
 """Functions of one or more tensors, element by element."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """oneDNN numbers an image's axes (batch, channels, *space), and is fastest with channels last."""
 
-from __future__ import annotations
-
 from netrule.graph.program import Op
 from netrule.runtime.onednn.device import Declined, Handle
 from netrule.runtime.onednn.layout import Layout, Order, Shape, channels_last, plain

@@ -1,7 +1,5 @@
 """Ops that copy elements to new places."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netrule.graph.program import Op

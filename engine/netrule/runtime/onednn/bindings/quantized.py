@@ -1,7 +1,5 @@
 """Caffe2's fixed-point rounding, as a chain of oneDNN's float functions."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

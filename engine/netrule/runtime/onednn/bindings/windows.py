@@ -1,7 +1,5 @@
 """Convolution, its transpose, and pooling."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import cast
@@ -45,7 +43,9 @@ def window_of(stage: Stage, op: Op) -> Window:
         axes = zip(window.output, window.strides, extents, sizes, window.begins, strict=True)
         ends = (max((n - 1) * s + extent - size - begin, 0) for n, s, extent, size, begin in axes)
         window = window._replace(ends=tuple(ends))
-    if op.kind in _POOLS and any(map(int.__ge__, window.begins + window.ends, extents * 2)):
+    if op.kind in _POOLS and any(
+        map(int.__ge__, window.begins + window.ends, extents * 2, strict=False)
+    ):
         raise Declined("some of its windows lie wholly in the padding")
     return window
 
