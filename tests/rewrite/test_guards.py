@@ -83,3 +83,12 @@ def test_declared_weights_still_pair_with_their_init_net(tmp_path):
     model.optimize("declare_export").save(tmp_path)
     actual, expected = (m.compile("numpy").run(data) for m in (netrule.load(tmp_path), model))
     np.testing.assert_array_equal(actual["prob"], expected["prob"])
+
+
+@pytest.mark.parametrize("declared", ["", 'external_output: "y"'])
+@pytest.mark.parametrize("method", ["optimize", "convert"])
+def test_a_result_that_shares_its_name_with_a_mask_is_refused(tmp_path, declared, method):
+    dropout = 'type: "Dropout" input: "x" output: "y" output: "y" arg { name: "is_test" i: 1 }'
+    (path := tmp_path / "net.pbtxt").write_text(f"op {{ {dropout} }} {declared}")
+    with pytest.raises(netrule.NetruleError, match=r'op 0 \(Dropout\) has two outputs named "y"'):
+        getattr(netrule.load(path, inputs={"x": (2,)}), method)(verify=False)

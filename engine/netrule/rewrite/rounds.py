@@ -8,6 +8,7 @@ import numpy as np
 
 from netrule.database.database import Database
 from netrule.errors import Diagnostic, NetruleError, Place, error
+from netrule.graph.columns import is_first
 from netrule.graph.graph import Graph, Role
 from netrule.graph.tensors import Array
 from netrule.language import syntax
@@ -43,6 +44,7 @@ class Rewriter:
     def __init__(
         self, graph: Graph, parameters: Mapping[str, object], skip: Collection[str] = ()
     ) -> None:
+        _refuse_shadowed_results(graph)
         self.graph = self.start = scratch_copy(graph)
         self.reports: list[Diagnostic] = []
         self._parameters, self._skip = parameters, skip
@@ -116,6 +118,17 @@ def scratch_copy(graph: Graph) -> Graph:
     stands_in = graph.ops_where(lambda settings: settings.interface) & (ops.net == 0)
     ops = ops.update(stands_in, alive=False)
     return replace(graph, ops=ops, edges=graph.edges.take(ops.alive[graph.edges.op]))
+
+
+def _refuse_shadowed_results(graph: Graph) -> None:
+    """The graph binds a name to an op's last output of that name, but Caffe2 may not write it."""
+    has_scratch = graph.ops_where(lambda s: s.signature and s.signature.scratch)
+    writes = graph.edges.take(graph.edges.writes & has_scratch[graph.edges.op])
+    repeats = writes.take(~is_first(writes.op * len(graph.names) + graph.blobs.name[writes.blob]))
+    if len(repeats):
+        op, name = graph.describe_op(repeats.op[0]), graph.blob_name(repeats.blob[0])
+        message = f'{op} has two outputs named "{name}"'
+        raise error("ambiguous_output", message, graph.path, "give each a name of its own")
 
 
 def attempt(session: Session, name: str) -> Round | None:

@@ -63,7 +63,8 @@ def overlaps(first: Array, second: Array, extra: int) -> Array:
         sides += extra
         common = np.multiply(*np.maximum(sides, 0, out=sides))
     with np.errstate(invalid="ignore", divide="ignore"):
-        return common / (areas - common)
+        overlap: Array = common / (areas - common)
+    return overlap
 
 
 def _rotated_intersections(a: Array, b: Array) -> Array:
@@ -82,4 +83,5 @@ def _rotated_intersections(a: Array, b: Array) -> Array:
     path = start + np.sort(along) * edge
     x = path.real.clip(-half_width, half_width).reshape(*offset.shape, -1)
     y = path.imag.clip(-half_height, half_height).reshape(*offset.shape, -1)
-    return abs((x * np.roll(y, -1, -1) - y * np.roll(x, -1, -1)).sum(-1)) / 2
+    area: Array = abs((x * np.roll(y, -1, -1) - y * np.roll(x, -1, -1)).sum(-1)) / 2
+    return area
