@@ -186,3 +186,12 @@ def test_the_source_is_never_overwritten(tmp_path):
     (source := tmp_path / "net.onnx").write_text(op("Relu", "x", "y"))
     assert netrule_command("convert", source, "-o", source).status == 2
     assert source.read_text() == op("Relu", "x", "y")
+
+
+@pytest.mark.parametrize("ops", ["", 'op { type: "Relu" input: "x" output: "y" }'])
+def test_a_net_that_hands_its_input_through(tmp_path, ops):
+    (path := tmp_path / "net.pbtxt").write_text(f'{ops} external_input: "x" external_output: "x"')
+    model, x = netrule.load(path, inputs={"x": (2, 3)}), noise(2, 3)
+    for result in (model.optimize(), model.convert(), model.convert().optimize()):
+        assert result.report.ops_after == 0
+        np.testing.assert_array_equal(result.compile().run({"x": x})["x"], x)

@@ -91,9 +91,11 @@ def convert(
     verification = "off"
     if verify:
         # What runs is each op as the file reads back, under the ids of the original's blobs.
-        as_read = result.ops.update(slice(None), settings=0)
-        as_read = as_read.update(ops, settings=loaded.ops.settings[loaded_ops])
-        result = with_operand_arguments(replace(result, ops=as_read, settings=loaded.settings))
+        as_read = result.ops.update(
+            ops, settings=loaded.ops.settings[loaded_ops] + len(result.settings)
+        )
+        settings = [*result.settings, *loaded.settings]
+        result = with_operand_arguments(replace(result, ops=as_read, settings=settings))
         notes += (doubts := _verify(start, result, inputs))
         verification = "partly" if doubts else "values"
     counts = len(graph.ops_in_order()), len(ops)
