@@ -36,6 +36,8 @@ def check(data: bytes, folder: Path) -> None:
     if _run("draw", model, "-o", folder / "net.svg") is not None:
         ElementTree.parse(folder / "net.svg")
     assert netrule_command("diff", model, model).status != 1, "a model differs from itself"
+    if not model.stat().st_size:
+        return  # An empty file loads when it is named, but is no model of its folder.
     optimized = folder / ("out.onnx" if model.suffix == ".onnx" else "out")
     for command, out in (("optimize", optimized), ("convert", folder / "converted.onnx")):
         if _run(command, model, "-o", out) is None:
