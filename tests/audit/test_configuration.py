@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import permutations
 
 import pytest
 
@@ -22,7 +23,12 @@ def project(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "start"),
-    [("netrule.toml", ""), ("netrule.toml", "\ufeff"), ("pyproject.toml", "[tool.netrule]\r\n")],
+    [
+        ("netrule.toml", ""),
+        ("netrule.toml", "\ufeff"),
+        ("NetRule.TOML", ""),
+        ("pyproject.toml", "[tool.netrule]\r\n"),
+    ],
 )
 def test_ignores_by_path_from_any_working_folder(project, monkeypatch, name, start):
     write(project / name, start + 'per-path-ignores = { "old/" = ["undefined_*"] }')
@@ -144,6 +150,13 @@ def test_patterns_as_people_type_them(project, setting, folder, pattern):
     text = setting.format(pattern.replace("ROOT", str(project)))
     config = write(project / folder / "netrule.toml", text)
     assert found(netrule.audit("models", config=config)) == [("undefined_input", "b.pbtxt")]
+
+
+@pytest.mark.parametrize(("folder", "pattern"), [*permutations(["caf\u00e9", "cafe\u0301"])])
+def test_a_pattern_matches_accents_however_they_are_stored(project, folder, pattern):
+    (project / "models/old").rename(project / "models" / folder)
+    write(project / "netrule.toml", f"exclude = ['{pattern}/']")
+    assert found(netrule.audit("models")) == [("undefined_input", "b.pbtxt")]
 
 
 def test_excluding_all_but_some_files(project):

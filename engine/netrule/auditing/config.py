@@ -45,8 +45,10 @@ def find_config(paths: Sequence[Path]) -> Config:
     common = Path(os.path.commonpath([path.resolve() for path in paths]))
     for start in (Path.cwd(), common):
         for folder in (start, *start.parents):
-            if os.path.isfile(folder / FILE_NAME):  # noqa: PTH113 (Path's raises if it may not look)
-                return read_config(folder / FILE_NAME)
+            # In any letter case, as on the systems whose file names ignore it.
+            for path in (folder / FILE_NAME, *sorted(folder.glob(FILE_NAME, case_sensitive=False))):
+                if path.is_file():
+                    return read_config(path)
             project = folder / _PROJECT_FILE
             # Another tool's mistakes are no concern of ours, unless it names us, even in UTF-16.
             is_readable = os.access(project, os.R_OK) and project.is_file()
@@ -127,7 +129,7 @@ def _checked(keys: Any, path: Path) -> Config:
 
     def beside(name: str) -> str:
         """Return a file's path from here. A name that is no file's is built in."""
-        is_file = os.path.isfile(path.parent / name) or "." in name  # noqa: PTH113
+        is_file = (path.parent / name).is_file() or "." in name
         return str(path.parent / name) if is_file else name
 
     return replace(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 from netrule.arguments import PathLike
 from netrule.errors import error
@@ -27,7 +28,7 @@ def matcher(patterns: Iterable[str], config: Path) -> Callable[[PathLike, PathLi
 
     folder = os.path.realpath(config.parent)
     try:
-        spec = GitIgnoreSpec.from_lines(_anchored(pattern, folder) for pattern in patterns)
+        spec = GitIgnoreSpec.from_lines(_composed(_anchored(line, folder)) for line in patterns)
     except ValueError as problem:
         raise error("bad_config", str(problem), str(config)) from None
     # Files may be let in again below a folder that is excluded.
@@ -36,9 +37,14 @@ def matcher(patterns: Iterable[str], config: Path) -> Callable[[PathLike, PathLi
     def matches(spelt: PathLike, real: PathLike, is_folder: bool) -> bool:
         name = named_from(folder, spelt, real) + "/" * is_folder
         may_match = name != "./" and not (is_folder and has_exceptions)
-        return may_match and spec.match_file(name.replace("../", _UP))
+        return may_match and spec.match_file(_composed(name).replace("../", _UP))
 
     return matches
+
+
+def _composed(text: str) -> str:
+    """A keyboard gives an accented letter as one character, and a Mac's file name may have two."""
+    return normalize("NFC", text)
 
 
 def _anchored(pattern: str, folder: str) -> str:

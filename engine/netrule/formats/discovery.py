@@ -1,6 +1,5 @@
 """Find the models at a path, in whichever format they are."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -109,7 +108,7 @@ def _as_onnx(path: Path) -> Entry | None:
 
 def _as_closed_folder(path: Path) -> Entry | None:
     try:
-        if os.path.isdir(path):  # noqa: PTH112 (Path's raises if it may not look)
+        if path.is_dir():
             list_folder(path)
     except NetruleError as problem:
         return Entry(path, problem=problem.with_traceback(None))

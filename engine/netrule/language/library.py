@@ -1,6 +1,5 @@
 """A rule file with everything that it imports, by name."""
 
-import os
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
@@ -146,6 +145,6 @@ def _imported_path(declaration: syntax.Import, importer: Path) -> Path:
     if not name.lower().endswith(SUFFIX):
         help = f"for a built-in file: import {name}" if name in builtin_paths() else None
         raise error("unknown_import", f"an imported file's name ends in {SUFFIX}", place, help)
-    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+    if not path.is_file():
         raise error("unknown_import", f"there is no file {path}", place)
     return path

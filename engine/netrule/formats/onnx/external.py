@@ -32,7 +32,7 @@ class ExternalData:
         location = extent(tensor)[0]
         if location not in self.files:
             path = self._path(location, to_text(tensor.name))
-            is_file = path and os.path.isfile(path)  # noqa: PTH113 (Path's raises on a long name)
+            is_file = path and path.is_file()
             self.files[location] = Source(str(path), path, lazy=True) if path and is_file else None
 
     def locate(self, tensor: Any) -> Span:
