@@ -1,5 +1,8 @@
 """The Python API: load a model, query it, rewrite it, save it and run it."""
 
+# Notebooks evaluate public signatures, and some of their types are not imported at run time.
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,5 +1,8 @@
 """What an audit found."""
 
+# Notebooks evaluate public signatures, and some of their types are not imported at run time.
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -91,16 +94,16 @@ class Counts(NamedTuple):
 class Audit:
     """Findings that are ignored, or in the baseline, appear only in `counts`."""
 
-    checks: Mapping[str, Check]
+    checks: Mapping[str, Check] = field(repr=False)
     """All that ran."""
-    groups: Sequence[Group]
+    groups: Sequence[Group] = field(repr=False)
     """By severity, then check, then path."""
     findings: Callable[[], Iterator[Finding]] = field(repr=False)
     """Yields every finding, in the order of `groups` and then of the net."""
-    models: Sequence[ModelSummary]
-    inventory: Sequence[OpCount]
+    models: Sequence[ModelSummary] = field(repr=False)
+    inventory: Sequence[OpCount] = field(repr=False)
     """Every op type, the one in most models first."""
-    blockers: Mapping[str, Sequence[OpCount]]
+    blockers: Mapping[str, Sequence[OpCount]] = field(repr=False)
     """For each target, the op types that it cannot run, the one that blocks most models first."""
     counts: Counts
     tables: Callable[[], AbstractContextManager[duckdb.DuckDBPyConnection]] = field(repr=False)

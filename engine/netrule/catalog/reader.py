@@ -1,5 +1,8 @@
 """Ask a catalog the questions that models answer."""
 
+# Notebooks evaluate public signatures, and some of their types are not imported at run time.
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path

@@ -1,5 +1,8 @@
 """Compare two models."""
 
+# Notebooks evaluate public signatures, and some of their types are not imported at run time.
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
