@@ -11,7 +11,7 @@ from sample_models import write_models
 
 _RUNS = 2
 _OPS = (20, 100)
-_PATTERNS = ("t = Conv(x, ...), y = Relu(t)", "t = Softmax(x), y = MatMul(t, v)")
+_PATTERNS = ("t = Conv(x, ...), y = Relu(t)", "t = onnx.Softmax(x), y = onnx.MatMul(t, v)")
 _PEER = """
 import pathlib, sys, time, onnx
 start = time.perf_counter()
@@ -89,7 +89,7 @@ def _set_cached(path: Path, is_cached: bool) -> None:
 
 
 def _at_scale(many: Path, db: Path, count: int) -> None:
-    caption = "Ten times as many. Memory is the largest process's."
+    caption = "Ten times as many, as ten links to each file of about 100 ops."
     print_header(caption, "Models", "First audit", "With `--db`", "Repeat", "Catalog")
     for copies in (1, 10):
         plain: list[object] = [*NETRULE, "audit", *(many / str(n) for n in range(copies))]
@@ -105,5 +105,5 @@ def _at_scale(many: Path, db: Path, count: int) -> None:
     for pattern in _PATTERNS:
         matches, seconds = json.loads(measure([sys.executable, "-c", _FIND, db, pattern]).output)
         command = measure([*NETRULE, "find", pattern, db, "--count"], _RUNS)
-        assert int(command.output) == matches
+        assert int(command.output) == matches > 0
         print_row(f"`{pattern}`", f"{matches:,}", f"{seconds:.3g} s", command)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import optimizers
 from benchmarks.measuring import NETRULE, Options, measure, print_header, print_row
-from benchmarks.rewriting import real_models
+from benchmarks.rewriting import check_results, real_models
 from benchmarks.shapes import write_net
 
 _QUERY = "SELECT type, count(*) FROM ops GROUP BY type"
@@ -26,7 +26,7 @@ def run(options: Options) -> None:
     measure([sys.executable, optimizers.__file__, "netrule", large, result])
 
     def show(job: str, model: Path | None, words: list[object], sign: str, call: str = "") -> None:
-        """`sign` is text that the command must print. `call` is the same job in Python."""
+        """`sign` is any text that the command must print. `call` is the same job in Python."""
         if not options.wants(str(words[0])):
             return
         whole = measure([*NETRULE, *words], runs, statuses=(0, 1) if words[0] == "diff" else (0,))
@@ -55,5 +55,8 @@ def run(options: Options) -> None:
             show(f"`optimize`{note}", model, words, "fold_batch_norm", call)
         words = ["convert", caffe2, *flags, "-o", scratch / "out.onnx"]
         show(f"`convert`{note}", caffe2, words, "", f"convert(verify={verify}).save(out)")
-    show("`draw`", large, ["draw", large, "-o", scratch / "picture.svg"], "")
+        if options.wants("convert"):
+            check_results(small, scratch / "out.onnx")
+    show("`draw`", large, ["draw", large, "-o", picture := scratch / "picture.svg"], "")
+    assert not options.wants("draw") or "Conv" in picture.read_text("utf-8")
     show("`diff`", large, ["diff", large, result], "agree")

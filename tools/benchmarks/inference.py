@@ -159,7 +159,16 @@ def _cold_starts(case: Case, options: Options) -> dict[str, Measure]:
         commands["Caffe2"] = [*_command(options.caffe2, "Caffe2", case.caffe2), request]
     peers = _commands(case, options)
     commands |= {name: [*peers[name], request] for name in PEERS if name in peers}
-    return {name: measure(command, 2 if options.quick else 3) for name, command in commands.items()}
+    starts = {}
+    for name, command in commands.items():
+        for result in case.folder.glob("result.np?"):
+            result.unlink()
+        starts[name] = measure(command, 2 if options.quick else 3)
+        for archive in case.folder.glob("result.npz"):
+            np.save(case.folder / "result.npy", *np.load(archive).values())
+        if not _error(case, 1) <= _MOST_ERROR:
+            sys.exit(f"{name} has no right first answer")
+    return starts
 
 
 def _print_times(batch: int, races: dict[str, Race]) -> None:

@@ -76,12 +76,12 @@ def _race_on_models(options: Options, peers: list[str]) -> None:
         command = [*NETRULE, "optimize", model, "-o", out]
         verified = measure(command)
         plain = measure([*command, "--no-verify"], 3)
-        _check(model, out)
+        check_results(model, out)
         theirs = []
         for peer in peers:
             theirs.append(measure([options.peers, optimizers.__file__, peer, model, out], 2, 30))
             if not theirs[-1].timed_out:
-                _check(model, out)
+                check_results(model, out)
         print_row(model.stem, plain, verified, *theirs)
 
 
@@ -119,7 +119,7 @@ def _warm(python: str, tool: str, net: Path, runs: int, check: bool = True) -> M
         start = measure([*command[:3], net.with_stem("small"), _result(net)])
         return whole._replace(seconds=max(0, int((whole.seconds - start.seconds) / runs)))
     if check:
-        _check(net, _result(net))
+        check_results(net, _result(net))
     return whole._replace(seconds=float(whole.output.split()[-1]))
 
 
@@ -132,7 +132,7 @@ def _op_count(path: Path) -> int:
     return len(netrule.load(path).graph.ops)
 
 
-def _check(original: Path, result: Path) -> None:
+def check_results(original: Path, result: Path) -> None:
     for before, after in zip(_expected(original), _outputs(result, original), strict=True):
         np.testing.assert_allclose(after, before, 1e-3, 1e-4 * float(np.abs(before).max()))
 

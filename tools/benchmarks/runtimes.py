@@ -14,7 +14,7 @@ import re
 import statistics
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from time import perf_counter
 from types import SimpleNamespace
@@ -48,7 +48,7 @@ def load_openvino(path: Path) -> Run:
 
     core = openvino.Core()
 
-    @cache
+    @lru_cache(1)
     def request(*shapes: tuple[str, tuple[int, ...]]) -> Any:
         """It is fastest when compiled for fixed shapes."""
         model = core.read_model(path)
