@@ -43,12 +43,14 @@ def set_up(with_tools: bool) -> None:
         return
     print(f"installing into {ENVIRONMENT}", file=sys.stderr)
     if not (PYTHON.exists() and suits(PYTHON, with_tools)):
-        found = (sys.executable, shutil.which(f"python{PINNED}"))
+        found = (shutil.which(f"python{PINNED}"), sys.executable)
         base = next((python for python in found if python and suits(python, with_tools)), None)
         if base is None:
             needed = f"{PINNED}, for ONNX Runtime" if with_tools else f"{PINNED} or later"
             sys.exit(f"this task needs Python {needed}")
-        subprocess.run([base, "-m", "venv", "--clear", ENVIRONMENT], check=True)
+        if ENVIRONMENT.exists():
+            sys.exit(f"{ENVIRONMENT} has another Python than this task needs; remove it first")
+        subprocess.run([base, "-m", "venv", ENVIRONMENT], check=True)
     run(["pip", "install", "--quiet", "--editable", ".[dev]" if with_tools else "."])
     stamp.touch()
 
