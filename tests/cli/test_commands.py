@@ -1,5 +1,7 @@
+import inspect
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -125,3 +127,36 @@ def test_help_imports_nothing_heavy():
     assert "optimize" in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert imported.isdisjoint({"numpy", "duckdb", "sqlalchemy", "lark"})
+
+
+def test_a_usage_error_shows_control_characters_as_text():
+    result = netrule_command("info", "model", "a\x1b]0;title\x07")
+    assert result.status == 2 and r"a\x1b]0;title\x07" in result.err
+
+
+@pytest.mark.parametrize("arguments", [["info"], ["info", "no/such/model"]])
+def test_a_failure_that_nobody_reads_still_has_status_2(arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as closed:
+        done = subprocess.run([sys.executable, "-m", "netrule", *arguments], stderr=closed)
+    assert done.returncode == 2
+
+
+def test_an_empty_search_names_the_other_kinds_of_an_op_type(tmp_path):
+    netrule.load(EXAMPLE).convert().save(model := tmp_path / "model.onnx")
+    by_kind, by_type = (
+        netrule_command("find", f"y = {name}(x)", model, "--count")
+        for name in ("Softmax", "onnx.Softmax")
+    )
+    assert (by_kind.out, by_type.out) == ("0\n", "1\n")
+    assert "onnx.Softmax may be of the kind AxisSoftmax" in by_kind.err
+    assert not by_type.err
+
+
+@pytest.mark.parametrize("name", netrule.__all__)
+def test_notebooks_can_read_public_signatures(name):
+    public = getattr(netrule, name)
+    methods = inspect.getmembers(public, inspect.isfunction) if inspect.isclass(public) else []
+    for function in (public, *(method for word, method in methods if not word.startswith("_"))):
+        assert isinstance(inspect.signature(function), inspect.Signature)

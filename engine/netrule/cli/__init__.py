@@ -1,5 +1,6 @@
 """The command line: a module for each command, which imports the engine only when it runs."""
 
+import io
 import os
 import sys
 from typing import NoReturn
@@ -7,7 +8,7 @@ from typing import NoReturn
 import click
 
 from netrule.cli import audit, convert, diff, draw, find, info, optimize, rules, run, sql
-from netrule.cli.output import FAILED, say
+from netrule.cli.output import FAILED, discard, say
 from netrule.cli.process import tune_process
 from netrule.errors import NetruleError, as_error, unreadable
 from netrule.system.interrupts import interruptible
@@ -49,7 +50,8 @@ def _run(arguments: list[str]) -> NoReturn:
     except click.exceptions.Exit as end:
         sys.exit(end.exit_code)
     except click.ClickException as problem:
-        problem.show()
+        problem.show(message := io.StringIO())
+        say(message.getvalue().rstrip())
         sys.exit(FAILED)
     except KeyboardInterrupt:
         say("interrupted: each output is either as it was, or written in full")
@@ -64,8 +66,8 @@ def _run(arguments: list[str]) -> NoReturn:
         if problem.filename is not None:
             say(unreadable(problem, os.fsdecode(problem.filename)))
             sys.exit(FAILED)
-        # Without a name, it is standard output. Python would flush it again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # Without a name, it is standard output.
+        discard(sys.stdout)
         if not isinstance(problem, BrokenPipeError):
             say(f"error[unwritable_file]: {problem}")
         sys.exit(FAILED)

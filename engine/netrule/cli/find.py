@@ -1,5 +1,6 @@
 """`netrule find`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from netrule.text.inert import finite, json_text, one_line
 
 
 @click.command
-@click.argument("pattern")
+@click.argument("pattern", help="What follows `match` in a rule.")
 @options.paths
 @options.choice("--format", "text", "json")
 @options.flag("--count", "Print only how many match.")
@@ -46,6 +47,8 @@ def find(
         models = load_models(paths, init, inputs, outputs, strict)
         found = netrule.find(pattern, *models, rules=rules, parameters=parameters)
         searched = len(models)
+    if not found:
+        _explain_other_kinds(pattern)
     if count:
         show(len(found))
         return
@@ -58,6 +61,18 @@ def find(
         show("\n".join(map(one_line, matches)))
     matched = len({match.path for match in found} - {None})
     say(f"matches: {len(found):,}; models with a match: {matched:,} of {searched:,}")
+
+
+def _explain_other_kinds(pattern: str) -> None:
+    """A kind may have the name of a file's op type, and yet not cover it."""
+    from netrule.graph.signatures import builtin_signatures
+
+    signatures = builtin_signatures()
+    named = set(re.findall(r"(?<![\w.])[A-Z]\w*", pattern)) & signatures.keys()
+    for (format, type), spelt in signatures.all_by_type.items():
+        if type in named and (others := sorted({s.kind for s, _ in spelt} - named)):
+            kinds = " or ".join(others)
+            say(f"note: {format}.{type} may be of the kind {kinds}; write {format}.{type} for any")
 
 
 def _plain(value: Any) -> Any:

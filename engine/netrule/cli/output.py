@@ -1,5 +1,6 @@
 """Results go to standard output, and messages to standard error. Users' text stays text."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -18,7 +19,16 @@ def show(text: object = "", file: TextIO | None = None) -> None:
 
 
 def say(text: object) -> None:
-    show(text, sys.stderr)
+    # A message that nobody reads must not change the exit status.
+    try:
+        show(text, sys.stderr)
+    except BrokenPipeError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Drop all further output, which Python would fail to flush again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -10,7 +10,7 @@ from netrule.cli.options import Texts, catalog_among, load_models, parse_setting
 
 
 @click.command
-@click.argument("query")
+@click.argument("query", help="SQL, in DuckDB's dialect.")
 @options.paths
 @options.choice("--format", "table", "csv", "json", "parquet")
 @options.rule_files
