@@ -21,6 +21,16 @@ def test_an_opset_past_32_bits(opset):
     assert load(model).info().op_counts == {"Celu": 1, "Relu": 1}
 
 
+@pytest.mark.parametrize("version", [2**63 - 1, -(2**63)])
+def test_an_ir_version_past_32_bits_is_a_finding(tmp_path, version):
+    model = parse("g (float[2] x, seq(float[2]) s) => (float[2] y) { y = Relu(x) }")
+    model.ir_version = version
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    audit = netrule.audit(tmp_path)
+    assert audit.counts.unreadable == 0
+    assert any("IR version" in finding.message for finding in audit.findings())
+
+
 def test_a_net_that_lacks_a_required_field_can_be_saved_as_text(tmp_path):
     netrule.load(f"{SOUND_TEXT} partition_info {{ device_id: 1 }}".encode()).save(
         tmp_path, text=True

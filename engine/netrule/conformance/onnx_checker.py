@@ -14,7 +14,7 @@ def refusal(type: str, message: Any, ir_version: int) -> str | None:
 
     encoded = message if isinstance(message, bytes) else message.SerializeToString()
     context = checker.C.CheckerContext()
-    context.ir_version = ir_version
+    context.ir_version = max(0, min(ir_version, 2**31 - 1))  # The file has 64 bits for it.
     try:
         if type == "ModelProto":
             checker.check_model(encoded)
