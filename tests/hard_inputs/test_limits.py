@@ -141,3 +141,25 @@ def test_an_audit_with_every_library_fits_in_a_small_address_space(tmp_path):
     capped = ["sh", "-c", 'ulimit -v 1650000 && exec "$@"', "sh", *command]
     result = subprocess.run(capped, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Conv<pads = [2147483648, 0, 0, 0]>(x, x)",
+        "y = Conv<kernel_shape = [2147483648, 1]>(x, x)",
+        "y = Conv<kernel_shape = [1073741824, 1]>(x, x)",
+        "y = Conv<dilations = [1073741824, 1]>(x, x)",
+        "y = MaxPool<kernel_shape = [2147483648, 1]>(x)",
+        's = Constant<value_floats = [1.0, 1.0, 1e5, 1e5]>() y = Resize<mode = "cubic">(x, "", s)',
+        "s = Constant<value_ints = [100000, 100000]>() y = CenterCropPad<axes = [2, 3]>(x, s)",
+    ],
+)
+def test_the_reference_allocates_nothing_that_a_node_only_claims(tmp_path, nodes):
+    model = parse(f"g (float[1, 2, 4, 4] x) => (float[A, B, C, D] y) {{ {nodes} }}")
+    model.opset_import[0].version = 19
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(
+        netrule.NetruleError, match=r"the limit is|must lie from|does not fit|and of the filter"
+    ):
+        netrule.load(tmp_path / "m.onnx").compile().run({"x": np.ones((1, 2, 4, 4), "f")})

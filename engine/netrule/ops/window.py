@@ -9,7 +9,7 @@ import numpy as np
 
 from netrule.graph.tensors import Array, Dim
 from netrule.ops.dims import Shape, check_size, concrete
-from netrule.ops.registry import OpError
+from netrule.ops.registry import Invalid, OpError
 
 _MAX_SETTING = 2**31 - 1
 _GEOMETRY = ("kernel", "strides", "dilations", "pads", "output_pads", "padding", "global_pooling")
@@ -111,7 +111,8 @@ def _check_settings(args: Mapping[str, Any], rank: int) -> None:
         if len(values) != rank * (2 if name == "pads" else 1):
             raise OpError(f"{name} {list(values)} does not suit {rank} spatial axes")
         if not all(least[name] <= value <= _MAX_SETTING for value in values):
-            raise OpError(f"{name} {list(values)} must lie from {least[name]} to {_MAX_SETTING}")
+            refusal = Invalid if max(values) > _MAX_SETTING else OpError
+            raise refusal(f"{name} {list(values)} must lie from {least[name]} to {_MAX_SETTING}")
     if args["padding"] in ("valid", "same", "same_upper", "same_lower") and any(args["pads"]):
         raise OpError(f'it gives both pads and the padding mode "{args["padding"]}"')
 

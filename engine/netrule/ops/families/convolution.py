@@ -39,9 +39,9 @@ def conv_shape(op: Op, x: Known, w: Known, b: Known | None = None) -> tuple[Dim,
     batch, channels, sizes = split_layout(ranked(x, rank), layout)
     leading, per_group, extents = split_layout(ranked(w, rank, "the filter"), layout)
     args = with_kernel(op.args, extents)
-    output = output_sizes(args, sizes)
     for stated, extent in zip(args["kernel"], extents, strict=True):
-        agree(stated, extent, "the sizes of the kernel and of the filter")
+        agree(stated or None, extent, "the sizes of the kernel and of the filter")
+    output = output_sizes(args, sizes)
     if group < 1 or (isinstance(leading, int) and leading % group):
         raise OpError(f"a filter of leading size {leading} does not divide into {group} groups")
     if 0 in (leading, per_group):

@@ -17,6 +17,10 @@ from netrule.formats.onnx.arguments import Node, OnnxDialect, draws_at_random
 from netrule.formats.onnx.model_file import domain_of
 from netrule.formats.onnx.nested import within
 from netrule.graph.program import Op
+from netrule.graph.tensors import type_of
+from netrule.ops.dims import check_size
+from netrule.ops.onnx.nodes import answer, form_of, kept_answer
+from netrule.ops.onnx.values import OMITTED_VALUE, UNKNOWN_VALUE, Value, is_small, value_of
 from netrule.ops.reference.table import corrected_ops
 from netrule.ops.registry import OpError
 
@@ -28,6 +32,8 @@ _evaluators = WeakKeyDictionary()
 def run(op: Op, values: Sequence[Any]) -> tuple[Any, ...]:
     """Return the op's results. `values` has its inputs, then the values of `op.captured`."""
     node: Node = op.args["node"]
+    if not (op.nets or node.is_call):
+        _check_sizes(node, len(op.outputs), values)
     # No subgraph has names with a NUL, so these clash with none.
     inputs = [f"\0in{i}" * (value is not None) for i, value in enumerate(values[: len(op.inputs)])]
     outputs = [f"\0out{i}" for i in range(len(op.outputs))]
@@ -43,6 +49,21 @@ def run(op: Op, values: Sequence[Any]) -> tuple[Any, ...]:
     except Exception as problem:
         raise OpError(f"onnx.reference cannot run it: {_cause(problem)}") from None
     return tuple(np.asarray(r) if isinstance(r, np.generic) else r for r in results)
+
+
+def _check_sizes(node: Node, count: int, values: Sequence[Any]) -> None:
+    """The reference would allocate whatever an attribute or a small input claims."""
+    form = form_of(node)
+    for result in (kept_answer if form.is_kept else answer)(form, count, *map(_seen, values))[0]:
+        check_size(result.shape or ())
+
+
+def _seen(value: Any) -> Value:
+    if not isinstance(value, np.ndarray):
+        return OMITTED_VALUE if value is None else UNKNOWN_VALUE
+    type = type_of(value)
+    may_be_sizes = type.dtype in ("int64", "float32") and value.ndim < 2 and is_small(type)
+    return value_of(*type, tuple(value.ravel().tolist()) if may_be_sizes else None)
 
 
 def _evaluator(model: onnx.ModelProto) -> ReferenceEvaluator:
