@@ -1,12 +1,15 @@
-"""Keep the tests out of the user's cache folder."""
+"""Keep the tests independent of the user's cache folder, and of how they were started."""
 
 import os
+import signal
 import tempfile
 
 import pytest
 
 
 def pytest_configure(config):
+    # A shell's background job starts with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Before collection, which compiles rules. Parallel workers inherit the folder.
     if "PYTEST_XDIST_WORKER" not in os.environ:
         folder, environment = tempfile.TemporaryDirectory(), pytest.MonkeyPatch()
