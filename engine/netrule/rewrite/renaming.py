@@ -35,6 +35,7 @@ def rename_like(matches: Matches, action: syntax.RenameLike) -> tuple[Graph, Arr
         )
 
     head = roots(np.where(blobs.overwrites == NONE, np.arange(len(blobs)), blobs.overwrites))
+    early_head, late_head = head[early], head[late]
     pinned = np.flatnonzero(flow.is_pinned)
     is_only_pinned_version = (
         np.bincount(blobs.name[pinned], minlength=len(graph.names))[blobs.name] == 1
@@ -47,12 +48,13 @@ def rename_like(matches: Matches, action: syntax.RenameLike) -> tuple[Graph, Arr
 
     refuse(
         early,
-        ~is_done & mask(len(blobs), head[pinned])[head[early]],
+        ~is_done & mask(len(blobs), head[pinned])[early_head],
         "{} must keep its name and its value",
     )
+    unyielding = pinned[~can_lend[pinned]]
     refuse(
         late,
-        ~is_done & mask(len(blobs), head[pinned[~can_lend[pinned]]])[head[late]],
+        ~is_done & mask(len(blobs), head[unyielding])[late_head],
         "{} neither gives nor takes a name",
     )
     overlaps = (flow.last_read_at[early] > flow.written_at[late]) | (
@@ -77,24 +79,20 @@ def rename_like(matches: Matches, action: syntax.RenameLike) -> tuple[Graph, Arr
     # Links that hold already are part of the paths, so that a path is renamed whole.
     rows = np.flatnonzero(matches.allowed & (blobs.overwrites[late] != early))
     is_free = ~mask(len(blobs), head[pinned])
-    rows = rows[
-        ~is_done[rows]
-        | (
-            is_free[head[early[rows]]]
-            & is_free[head[late[rows]]]
-            & (head[early[rows]] != head[late[rows]])
-        )
-    ]
-    rows = rows[is_first(head[late[rows]])]
-    rows = rows[is_first(head[early[rows]])]
+    can_join = is_free[early_head] & is_free[late_head] & (early_head != late_head)
+    rows = rows[(~is_done | can_join)[rows]]
+    rows = rows[is_first(late_head[rows])]
+    rows = rows[is_first(early_head[rows])]
     parent = np.arange(len(blobs))
-    parent[head[late[rows]]] = head[early[rows]]
+    parent[late_head[rows]] = early_head[rows]
     path = roots(parent)[head]
 
     named_after = np.arange(len(blobs))
     backward = rows[~is_forward[rows]]
-    backward = backward[np.argsort(flow.written_at[late[backward]], kind="stable")]
-    named_after[path[late[backward]]] = late[backward]
+    lenders = late[backward]
+    order = np.argsort(flow.written_at[lenders], kind="stable")
+    lenders = lenders[order]
+    named_after[path[lenders]] = lenders
     named_after[path[pinned]] = pinned
     links = rows[in_place[rows]]
     renamed = replace(blobs, name=blobs.name[named_after[path]]).update(
