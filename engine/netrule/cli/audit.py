@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 import netrule
+from netrule.auditing.result import SEVERITIES
 from netrule.cli import options
 from netrule.cli.options import (
     Texts,
@@ -15,8 +16,6 @@ from netrule.cli.output import FOUND, say
 from netrule.cli.progress import progress_bar
 from netrule.reports import FORMATS, write_report
 from netrule.text.plurals import counted
-
-_SEVERITIES = ("error", "warning", "note")
 
 
 @click.command
@@ -41,7 +40,7 @@ _SEVERITIES = ("error", "warning", "note")
 @options.flag("--update-baseline", "Accept the present findings.")
 @click.option(
     "--fail-on",
-    type=click.Choice(_SEVERITIES),
+    type=click.Choice(SEVERITIES),
     help="The least severity for status 1.  [default: error]",
 )
 @options.repeatable("--fill", metavar="TABLE", help="A costly table to keep too.")
@@ -95,7 +94,7 @@ def audit(
         if not result.passed:
             # So that a CI job's log says why it failed.
             write_report(result, "text", sys.stdout.buffer)
-        totals = (f"{severity}s: {result.total(severity):,}" for severity in _SEVERITIES)
+        totals = (f"{severity}s: {result.total(severity):,}" for severity in SEVERITIES)
         say(f"wrote {out}: {'; '.join(totals)}")
     else:
         write_report(result, format or "text", sys.stdout.buffer)
